@@ -1,0 +1,1 @@
+"""Classical probabilistic models for real, messy files."""

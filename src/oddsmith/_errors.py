@@ -1,0 +1,57 @@
+"""The errors and warnings that oddsmith raises, and the wording they share."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+
+class OddsmithError(Exception):
+    """The base of every error that bad input causes."""
+
+
+class DataError(OddsmithError, ValueError):
+    """The data cannot be read or used as it is."""
+
+
+class OptionError(OddsmithError, ValueError):
+    """An option has a value that cannot be used."""
+
+
+class LimitError(DataError):
+    """The input is past one of the stated limits."""
+
+
+class ModelFileError(OddsmithError, ValueError):
+    """A model file is truncated, foreign, inconsistent or from a newer release."""
+
+
+class OddsmithWarning(UserWarning):
+    """The work went on, but something in the data deserves a look."""
+
+
+def warn(message: str) -> None:
+    """Issue an `OddsmithWarning` that points at the first caller outside this package."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("oddsmith."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, OddsmithWarning, stacklevel=level)
+
+
+def quote(value: object, width: int = 60) -> str:
+    """Return a user's value for a message: in quotes, cut short, with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """Return "'a', 'b' and 3 more" for a message."""
+    items = list(values)
+    shown = ", ".join(quote(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(number: float, noun: str, plural: str | None = None) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{number:,.10g} {noun if number == 1 else plural or noun + 's'}"
