@@ -16,6 +16,8 @@ class Spelling:
     """Trimmed cells that mean "no value" in a column of any kind."""
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    decimal_hint: Literal[".", ",", "either"] | None = None
+    """What the rest of the source suggests for a column of 1.234 or 1,234. Without it only the comma is in doubt."""
 
 
 @dataclass(frozen=True)

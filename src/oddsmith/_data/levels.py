@@ -1,0 +1,53 @@
+"""Reading a column as labels or as text."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._arrays import Codes
+from oddsmith._data.cells import Cells
+from oddsmith._data.distinct import as_strings, distinct
+
+FLAG_LABELS = {
+    **dict.fromkeys(("yes", "y", "true", "t", "1"), "yes"),
+    **dict.fromkeys(("no", "n", "false", "f", "0"), "no"),
+}
+# Other trailing zeros stay, since codes such as 1.1 and 1.10 differ.
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+
+
+def to_levels(cells: Cells, flag: bool = False) -> tuple[Codes, list[str]]:
+    """Return a code for each row (-1 where it is missing) and the sorted labels that occur.
+
+    A value has one label whatever its type: 1, 1.0, "1" and " 1.0" are all "1". With `flag`, the usual ways to
+    write yes and no become "yes" and "no".
+    """
+    column = distinct(cells)
+    spelled = [_label(text) for text in column.text.to_pylist()]
+    if flag:
+        spelled = [FLAG_LABELS.get(label.lower(), label) for label in spelled]
+    labels = sorted(set(spelled))
+    position = {label: code for code, label in enumerate(labels)}
+    return np.array([*(position[label] for label in spelled), -1], dtype=np.int32)[column.codes], labels
+
+
+def to_text(cells: Cells) -> pa.LargeStringArray:
+    """Return the cells as strings, untrimmed. Only nulls and NaN are null."""
+    return cells.values if pa.types.is_large_string(cells.values.type) else as_strings(cells.values)
+
+
+def near_duplicates(labels: Iterable[str]) -> list[list[str]]:
+    """Return the groups of labels that differ only by letter case, spacing or a final period."""
+    groups = defaultdict(list)
+    for label in dict.fromkeys(labels):
+        groups["".join(label.casefold().split()).removesuffix(".")].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _label(text: str) -> str:
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else unicodedata.normalize("NFC", text)
