@@ -12,7 +12,7 @@ from oddsmith._data.cells import Cells
 from oddsmith._data.dates import DATE
 from oddsmith._data.distinct import Distinct, distinct, is_string, matches
 from oddsmith._data.levels import FLAG_LABELS
-from oddsmith._data.numbers import NUMBER, plain_numbers
+from oddsmith._data.numbers import NUMBER, plain_numbers, without_unit
 from oddsmith._data.strays import are_placeholders
 
 # In fewer rows than this, values are all different by chance.
@@ -57,11 +57,12 @@ def _kind_of_strings(cells: Cells) -> Kind:
         return Kind.CATEGORY
     if _is_flag(column):
         return Kind.FLAG
+    if _fits(column, matches(column.text, DATE) & ~matches(column.text, r"^\d+$")):
+        return Kind.DATE
+    column, _ = without_unit(column)
     numeric = matches(column.text, NUMBER)
     if _fits(column, numeric):
         return _kind_of_digits(cells.name, column.keep(numeric))
-    if _fits(column, matches(column.text, DATE)):
-        return Kind.DATE
     return _kind_of_words(cells.name, everything)
 
 

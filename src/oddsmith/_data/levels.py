@@ -41,10 +41,11 @@ def to_text(cells: Cells) -> pa.LargeStringArray:
 
 
 def near_duplicates(labels: Iterable[str]) -> list[list[str]]:
-    """Return the groups of labels that differ only by letter case, spacing or a final period."""
+    """Return the groups of labels that differ only by letter case or width, spacing or a final period."""
     groups = defaultdict(list)
     for label in dict.fromkeys(labels):
-        groups["".join(label.casefold().split()).removesuffix(".")].append(label)
+        words = unicodedata.normalize("NFKC", label).casefold().split()
+        groups["".join(words).removesuffix(".")].append(label)
     return [group for group in groups.values() if len(group) > 1]
 
 

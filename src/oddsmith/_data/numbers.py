@@ -1,6 +1,9 @@
 """Reading a column as numbers, however people and spreadsheets spell them."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +11,7 @@ import pyarrow.compute as pc
 
 from oddsmith._arrays import Flags, Floats
 from oddsmith._data.cells import Cells
-from oddsmith._data.distinct import Distinct, decoded, distinct, is_string, matches
+from oddsmith._data.distinct import PADDING, Distinct, decoded, distinct, is_string, matches
 from oddsmith._data.strays import cell_at, report_strays
 from oddsmith._errors import DataError, quote, warn
 
@@ -18,6 +21,8 @@ _SIGN = "[-−–+]"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr|zł|Kč|円|元)"
 _INFINITE = rf"(?i)^{_SIGN}?(?:inf|infinity|∞)$"
 _PLAIN = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+# Without a space only common units count, since 1A and 2A are more likely codes.
+_MEASURED = r"^([-−+]?\d(?:[\d.,]*\d)?)(?:[ \xa0][\pL°µ][\pL/²³]{0,9}|[kcm]?m|[km]?g|lbs?|m?s|min|h|m?l|°[CF]?|[kMG]B)$"
 _LIKE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
@@ -77,10 +82,28 @@ def plain_numbers(cells: Cells) -> Floats | None:
     return pa.concat_arrays(blocks).to_numpy(zero_copy_only=False)
 
 
-def decimal_votes(text: pa.Array) -> tuple[int, int]:
-    """Return how many strings are numbers only with a decimal point, and how many only with a decimal comma."""
-    point, comma = matches(text, _WITH_POINT), matches(text, _WITH_COMMA)
-    return int((point & ~comma).sum()), int((comma & ~point).sum())
+def decimal_hint(columns: Sequence[pa.Array]) -> Literal[".", ",", "either"] | None:
+    """Return the decimal mark that the number columns of one source show in their first rows, if they show one."""
+    tops = [column[:500] for column in columns[:200]]
+    text = pc.utf8_trim(pa.concat_arrays(tops), PADDING)
+    patterns = (_WITH_POINT, _WITH_COMMA, r"\d")
+    point, comma, digits = (matches(text, pattern).reshape(len(tops), len(tops[0])) for pattern in patterns)
+    numeric = (point | comma).sum(axis=1) > 0.9 * digits.sum(axis=1)
+    shows_point, shows_comma = (point & ~comma)[numeric].any(), (comma & ~point)[numeric].any()
+    if shows_comma:
+        return "either" if shows_point else ","
+    return "." if shows_point else None
+
+
+def without_unit(column: Distinct) -> tuple[Distinct, str]:
+    """Return the column without the one unit that follows most of its numbers, and that unit or ""."""
+    measured = matches(column.text, _MEASURED)
+    if 2 * column.counts[measured].sum() <= column.counts.sum():
+        return column, ""
+    units = pc.unique(pc.replace_substring_regex(column.text.filter(measured), r"^.*\d[ \xa0]?", ""))
+    if len(units) > 1:
+        return column, ""
+    return replace(column, text=pc.replace_substring_regex(column.text, _MEASURED, r"\1")), units[0].as_py()
 
 
 def _points_may_group(text: pa.Array) -> bool:
@@ -99,7 +122,7 @@ def _from_typed(values: pa.Array, missing: frozenset[str]) -> Floats:
 
 
 def _from_spelled(cells: Cells) -> Floats:
-    column = distinct(cells).without_markers()
+    column, unit = without_unit(distinct(cells).without_markers())
     point, comma = matches(column.text, _WITH_POINT), matches(column.text, _WITH_COMMA)
     decimal = cells.spelling.decimal or _decimal_mark(cells, column, point, comma)
     if decimal == ".":
@@ -110,6 +133,8 @@ def _from_spelled(cells: Cells) -> Floats:
     numbers[point] = _convert(column.text.filter(point), ".", ",")
     numbers[comma] = _convert(column.text.filter(comma), ",", ".")
     report_strays(cells, column, np.isnan(numbers), "number")
+    if unit:
+        warn(f"column {quote(cells.name)} was read as numbers, without the unit {quote(unit)}")
     if point.any() and comma.any():
         odd = cell_at(cells, int(column.rows(comma if decimal == "." else point)[0]))
         warn(f"column {quote(cells.name)} mixes decimal points and commas, as in {odd}; both were read as decimals")

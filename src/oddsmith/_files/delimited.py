@@ -1,0 +1,109 @@
+"""Reading CSV, TSV and the like: natively if the text is regular, record by record if it is not."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from oddsmith._data.cells import Origin
+from oddsmith._data.table import Table
+from oddsmith._files.dialect import guess_delimiter, sample
+from oddsmith._files.grid import Grid, gather
+from oddsmith._files.header import find_layout
+from oddsmith._files.limits import check_line_lengths, count_line_ends
+from oddsmith._files.options import ReadOptions
+from oddsmith._files.records import split_records
+from oddsmith._files.tidy import tidy
+
+_LINE_END = r"\r\n|\r|\n"
+_HEAD_BYTES = 4 << 20
+
+
+def read_delimited(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> Table:
+    """Return the table in UTF-8 text, with every cell as a string."""
+    check_line_lengths(data, name)
+    line = 1 + (options.skip or 0)
+    data = data[_offset(data, line - 1) :]
+    delimiter = options.delimiter
+    if stated := re.match(rb'"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', data, re.IGNORECASE):
+        delimiter, data, line = delimiter or stated[1].decode(), data[stated.end() :], line + 1
+    head = data[: max(_HEAD_BYTES, _offset(data, 50))]
+    delimiter = delimiter or guess_delimiter(head, (*expected, *(options.names or ())))
+    layout = find_layout(sample(head, delimiter, line), name, "line", options, expected)
+    body = b"" if layout.first_line is None else data[_offset(data, layout.first_line - line) :]
+    line = layout.first_line or line
+    grid = _read_natively(body, delimiter, layout.width, name, line)
+    if grid is None:
+        grid = gather(split_records(body, delimiter, line), layout, name, "line")
+    # Semicolons are what spreadsheets use where the comma is the decimal mark.
+    spelling = replace(options.spelling(), decimal_hint="either" if delimiter == ";" else None)
+    return tidy(grid, layout, options, spelling, expected)
+
+
+def _offset(data: bytes, lines: int) -> int:
+    """Return the position after some lines."""
+    ends = re.finditer(_LINE_END.encode(), data)
+    return next((end.end() for count, end in enumerate(ends, 1) if count == lines), len(data)) if lines else 0
+
+
+def _read_natively(body: bytes, delimiter: str, width: int, name: str, line: int) -> Grid | None:
+    """Return the cells from Arrow's threaded parser, or None if the text is ragged or loosely quoted."""
+    if not delimiter.isascii() or b"\0" in body:
+        return None
+    if delimiter == " " and (body[:1] == b" " or any(gap in body for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r"))):
+        return None
+    quoted = b'"' in body
+    columns = _parse(body, delimiter, width, quoted) if not quoted or _is_well_quoted(body, delimiter) else None
+    spans_lines = quoted and columns is not None and len(columns[0]) < count_line_ends(body) + (body[-1] not in b"\r\n")
+    if delimiter == "\t" and quoted and (columns is None or spans_lines) and not _quotes_often(body):
+        # Many TSV files do not quote at all, and there a pair of stray quotes would swallow the lines between.
+        literal = _parse(body, delimiter, width, quoted=False)
+        if literal is not None:
+            columns, spans_lines = literal, False
+    if columns is None:
+        return None
+    lines = np.arange(line, line + len(columns[0]))
+    if spans_lines:
+        for column in columns:
+            if pc.match_substring_regex(column, r"[\r\n]").true_count:
+                lines[1:] += np.cumsum(pc.count_substring_regex(column, _LINE_END).to_numpy()[:-1])
+    return Grid(columns, Origin((name,), None, lines))
+
+
+def _quotes_often(body: bytes) -> bool:
+    """Return whether most of the first lines hold a properly quoted cell."""
+    lines = body[:65536].splitlines()
+    return 2 * sum(re.search(rb'(?:^|\t)"[^"\t]*"(?:\t|$)', line) is not None for line in lines) > len(lines)
+
+
+def _is_well_quoted(body: bytes, delimiter: str) -> bool:
+    """Return whether each quote that opens a cell also closes it. Arrow would guess where one does not."""
+    ends = rf"\x{ord(delimiter):02x}\r\n"
+    padding = "" if delimiter == " " else " *"
+    cell = rf'(?:"(?:[^"]|"")*"|{padding}(?:[^" {ends}][^{ends}]*)?)'
+    offsets = pa.py_buffer(np.array([0, len(body)], dtype=np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(body)])
+    return bool(pc.match_substring_regex(whole, rf"\A{cell}(?:[{ends}]{cell})*\z").true_count)
+
+
+def _parse(body: bytes, delimiter: str, width: int, quoted: bool) -> list[pa.Array] | None:
+    names = [str(j) for j in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=4 << 20),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    # Joining one column at a time keeps a second copy of the whole table out of memory.
+    chunked = table.columns[::-1]
+    del table
+    return [chunked.pop().combine_chunks() for _ in names]

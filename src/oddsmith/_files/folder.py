@@ -1,0 +1,74 @@
+"""Reading a folder of documents, with a subfolder for each class."""
+
+import os
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._data.cells import Cells, Origin
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, LimitError, listing, warn
+from oddsmith._files.limits import MAX_LINE_BYTES
+from oddsmith._files.naming import column_names
+from oddsmith._files.options import ReadOptions
+from oddsmith._files.sources import decode, read_bytes
+
+_TABLES = {".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".arff"}
+_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+
+
+def read_folder(folder: Path, options: ReadOptions) -> Table:
+    """Return the columns file, label and text. A folder without subfolders has no label."""
+    found = _documents(folder)
+    classed = [path for path in found if len(path.parts) > 1]
+    paths = classed or found
+    if not paths:
+        raise DataError(f"the folder {folder} holds no documents; put them in one subfolder for each class")
+    if all(_TABLES.intersection(suffix.lower() for suffix in path.suffixes) for path in paths):
+        raise DataError(f"the folder {folder} holds tables, not documents; name the files, such as {folder / paths[0]}")
+    if outside := [path for path in found if classed and len(path.parts) == 1]:
+        warn(f"left out {listing(outside)} of {folder}: only files in a subfolder have a class")
+    columns = {"file": [_printable(path.as_posix()) for path in paths]}
+    if classed:
+        columns["label"] = [_printable(path.parts[0]) for path in paths]
+    columns["text"] = [_read_document(folder / path, options.encoding) for path in paths]
+    rows = np.arange(len(paths))
+    origin = Origin(tuple(str(folder / path) for path in paths), rows, np.ones_like(rows))
+    names = column_names(list(columns), options.names, str(folder))
+    cells = tuple(
+        Cells(name, pa.array(values, pa.large_string()), origin, options.spelling(frozenset({""})))
+        for name, values in zip(names, columns.values(), strict=True)
+    )
+    return Table(cells, len(paths), declared={names[0]: "id", names[-1]: "text"})
+
+
+def _documents(folder: Path) -> list[Path]:
+    """Return the visible files, relative to the folder and sorted. A link to a folder is followed once."""
+    paths, seen = [], set()
+    for parent, folders, files in os.walk(folder, onerror=_refuse, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(f for f in folders if _is_visible(f) and os.path.realpath(Path(parent, f)) not in seen)
+        paths += [Path(parent, file).relative_to(folder) for file in files if _is_visible(file)]
+    return sorted(paths)
+
+
+def _refuse(error: OSError) -> None:
+    raise DataError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _CLUTTER
+
+
+def _printable(name: str) -> str:
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
+
+
+def _read_document(path: Path, encoding: str) -> str:
+    if not path.is_file():
+        raise DataError(f"{path} is a broken link or not an ordinary file; move it out of the folder")
+    if path.stat().st_size > MAX_LINE_BYTES:
+        raise LimitError(f"{path} is larger than the limit of {MAX_LINE_BYTES >> 20} MiB for a document; split it")
+    return decode(read_bytes(path), encoding, str(path))

@@ -1,0 +1,120 @@
+"""Reading JSON Lines, or one JSON array of objects."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._data.cells import Cells, Origin
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, quote, warn
+from oddsmith._files.limits import check_filled_cells
+from oddsmith._files.naming import column_names
+from oddsmith._files.options import ReadOptions
+
+_SPACE = re.compile(r"[\s\ufeff]*")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def read_json(text: str, name: str, options: ReadOptions) -> Table:
+    """Return a column for each key, with values as written. Nested keys are joined with dots."""
+    columns: defaultdict[str, list[str | None]] = defaultdict(list)
+    lines: list[int] = []
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        for line, item in _items(text, name, options):
+            if not isinstance(item, dict):
+                raise DataError(
+                    f'line {line} of {name} holds {quote(item)}, but a row must be like {{"name": "value"}}'
+                )
+            _add(columns, item, "", len(lines), name)
+            lines.append(line)
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"line {error.lineno} of {name} is not valid JSON at character {error.colno}: {error.msg}. "
+            "Write one object a line, or one array of objects"
+        ) from error
+    except RecursionError as error:
+        raise DataError(f"{name} nests its JSON too deeply to be a table; write one flat object a line") from error
+    if not columns:
+        raise DataError(f"{name} is empty")
+    check_filled_cells(len(lines), len(columns), name)
+    origin = Origin((name,), None, np.array(lines, dtype=np.int64))
+    names = column_names([_SURROGATE.sub("\ufffd", key) for key in columns], options.names, name)
+    cells = tuple(
+        Cells(title, _strings(values + [None] * (len(lines) - len(values)), title), origin, options.spelling())
+        for title, values in zip(names, columns.values(), strict=True)
+    )
+    return Table(cells, len(lines))
+
+
+def _items(text: str, name: str, options: ReadOptions) -> Iterator[tuple[int, Any]]:
+    """Yield each row with the line that it starts on."""
+    point = options.decimal or "."
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_constant=str, parse_float=str if point == "." else lambda n: n.replace(".", point)
+    )
+    skipped = re.match(rf"(?:.*\n?){{{min(options.skip or 0, len(text))}}}", text)
+    position = _after_space(text, skipped.end() if skipped else 0)
+    in_array = text.startswith("[", position)
+    position = _after_space(text, position + in_array)
+    line, counted_to = 1, 0
+    while position < len(text) and not (in_array and text[position] == "]"):
+        line, counted_to = line + text.count("\n", counted_to, position), position
+        item, position = decoder.raw_decode(text, position)
+        position = _after_space(text, position)
+        if in_array and text.startswith(",", position):
+            position = _after_space(text, position + 1)
+        if position == len(text) and not in_array and not text[:counted_to].strip():
+            _refuse_wrapper(item, name)
+        yield line, item
+    if in_array and text[position:].strip() != "]":
+        raise json.JSONDecodeError("Expecting the file to end with the array's ']'", text, position)
+
+
+def _after_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
+
+
+def _refuse_wrapper(item: Any, name: str) -> None:
+    """Refuse a file whose only object wraps the rows, since it would be read as a single row."""
+    for key, value in item.items() if isinstance(item, dict) else ():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            raise DataError(f"{name} keeps its rows inside {quote(key)}; save that array alone, or one object a line")
+
+
+def _add(columns: defaultdict[str, list[str | None]], item: dict[str, Any], prefix: str, row: int, name: str) -> None:
+    for key, value in item.items():
+        if value is not None and not isinstance(value, str):
+            if isinstance(value, dict):
+                _add(columns, value, f"{prefix}{key}.", row, name)
+                continue
+            value = _spell(value)
+        column = columns[prefix + key]
+        if len(column) < row:
+            check_filled_cells(row, len(columns), name)
+            column += [None] * (row - len(column))
+        elif len(column) > row:
+            raise DataError(f"{name} has the key {quote(prefix + key)} both flat and nested; rename one of them")
+        column.append(value)
+
+
+def _spell(value: Any) -> str:
+    """Return a list as its items with spaces between, which is how a text column wants tags or tokens."""
+    if isinstance(value, list):
+        return " ".join(_spell(item) for item in value if item is not None)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _strings(values: list[str | None], title: str) -> pa.Array:
+    try:
+        return pa.array(values, pa.large_string())
+    except UnicodeEncodeError:
+        warn(f"column {quote(title)} has halves of \\u escape pairs, which were replaced by U+FFFD")
+        return pa.array([value and _SURROGATE.sub("\ufffd", value) for value in values], pa.large_string())

@@ -1,0 +1,115 @@
+"""Turning a grid of strings into a table, without its blank rows, repeated headers and footers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith._arrays import Indices
+from oddsmith._data.cells import Cells, Spelling
+from oddsmith._data.distinct import PADDING
+from oddsmith._data.numbers import decimal_hint
+from oddsmith._data.table import Table
+from oddsmith._errors import listing, quote, warn
+from oddsmith._files.grid import MOST_FOOTERS, Grid, places
+from oddsmith._files.header import Layout, are_values
+from oddsmith._files.naming import column_names
+from oddsmith._files.options import ReadOptions
+
+_TOTAL = re.compile(
+    r"(?i)(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|average|mean|итого|合[计計]|总计) ?:?"
+)
+
+
+def tidy(grid: Grid, layout: Layout, options: ReadOptions, spelling: Spelling, expected: Sequence[str]) -> Table:
+    """Return the table, with a note on each row or column that held something and is left out."""
+    name = grid.origin.files[0]
+    grid = _without_extra_rows(grid, layout)
+    columns, n_rows = grid.columns, len(grid.columns[0])
+    written = [cell.strip(PADDING) for cell in layout.header or [""] * layout.width]
+    filled = {j: n_rows - len(_rows_like([columns[j]], [""])) for j in _unnamed(written, layout, expected, n_rows)}
+    kept = [j for j in range(layout.width) if filled.get(j) != 0]
+    if options.names is not None and len(options.names) == layout.width:
+        kept, filled = list(range(layout.width)), {}
+    names = column_names([written[j] for j in kept], options.names, name)
+    spilled = [names[k] for k, j in enumerate(kept) if layout.header and filled.get(j, n_rows) < 0.05 * n_rows]
+    if spilled:
+        first = min(np.setdiff1d(np.arange(n_rows), _rows_like([columns[j]], [""]))[0] for j in filled if filled[j])
+        warn(
+            f"left out {listing(spilled)}: unnamed and nearly empty. Text seems to spill there from the column "
+            f"before, first on {grid.origin.place(int(first))}"
+        )
+    spelling = replace(spelling, decimal_hint=decimal_hint(columns) or spelling.decimal_hint)
+    cells = tuple(Cells(names[k], columns[j], grid.origin, spelling) for k, j in enumerate(kept))
+    return Table(cells, n_rows, layout.header is not None or options.names is not None, dict.fromkeys(spilled, "id"))
+
+
+def _unnamed(written: Sequence[str], layout: Layout, expected: Sequence[str], n_rows: int) -> list[int]:
+    """Return the columns that may be there only because of a spare delimiter."""
+    if layout.header is not None:
+        return [j for j, cell in enumerate(written) if not cell]
+    wanted = len(expected) >= layout.width or f"column{layout.width}" in expected
+    return [layout.width - 1] if layout.width > 1 and n_rows > 1 and not wanted else []
+
+
+def _rows_like(columns: Sequence[pa.Array], cells: Sequence[str]) -> Indices:
+    """Return the rows that equal the cells but for padding. After the first column few are left to check."""
+    rows = np.arange(len(columns[0]))
+    for column, cell in zip(columns, cells, strict=True):
+        candidates = column if len(rows) == len(column) else column.take(rows)
+        rows = rows[pc.equal(pc.utf8_trim(candidates, PADDING), cell.strip(PADDING)).to_numpy(zero_copy_only=False)]
+        if not len(rows):
+            break
+    return rows
+
+
+def _without_extra_rows(grid: Grid, layout: Layout) -> Grid:
+    columns, origin = grid.columns, grid.origin
+    assert origin.lines is not None
+    name, unit, lines = origin.files[0], origin.unit, origin.lines
+    keep = np.ones(len(lines), dtype=bool)
+    blank = _rows_like(columns, [""] * layout.width)
+    keep[blank] = False
+    if layout.header is not None and layout.width > 1 and len(repeats := _rows_like(columns, layout.header)):
+        keep[repeats] = False
+        warn(f"left out the repeated header on {places(lines[repeats].tolist(), unit, name)}")
+    rows = np.flatnonzero(keep)
+    for _ in range(MOST_FOOTERS):
+        if len(rows) < 2 or (what := _footer(columns, rows)) is None:
+            break
+        warn(f"left out {origin.place(int(rows[-1]))} as {what}")
+        rows = rows[:-1]
+    end = rows[-1] + 1 if len(rows) else 0
+    if layout.width == 1:
+        # In a single column, a blank line is the only way to write a missing value.
+        rows = np.arange(end)
+    elif len(inside := blank[blank < end]):
+        warn(f"left out empty {places(lines[inside].tolist(), unit, name)}")
+    if len(rows) == end:
+        return Grid([column[:end] for column in columns], replace(origin, lines=lines[:end]))
+    return Grid([column.take(rows) for column in columns], origin.take(rows))
+
+
+def _footer(columns: Sequence[pa.Array], rows: Indices) -> str | None:
+    """Return what the last row is, if it is not data."""
+    last = [column[int(rows[-1])].as_py().strip() for column in columns]
+    j = next((j for j, cell in enumerate(last) if cell), 0)
+    first, others = last[j], list(filter(None, last[j + 1 :]))
+    if len(columns) == 1:
+        return "the end of a code block" if first == "```" else None
+    if others and not _TOTAL.fullmatch(first):
+        return None
+    above = [cell.strip() for cell in columns[j].take(rows[-200:-1]).to_pylist()]
+    if first in above:
+        return None
+    if _TOTAL.fullmatch(first):
+        return f"a row of totals: {quote(' '.join([first, *others]))}" if are_values(others).all() else None
+    if j > 0 or are_values([first])[0]:
+        return None
+    after_blank = len(columns) > 2 and (np.diff(rows[-4:]) > 1).any()
+    typical = float(np.median([len(cell.split()) for cell in above]))
+    unlike = are_values(above).mean() > 0.8 or (typical <= 2 and len(first.split()) > typical + 1)
+    return f"a footer: {quote(first)}" if after_blank or unlike else None

@@ -1,0 +1,64 @@
+"""Reading one sheet of an Excel workbook."""
+
+import io
+from collections.abc import Sequence
+from itertools import islice
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from oddsmith._data.names import loose
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, listing, quote, warn
+from oddsmith._files.dialect import SAMPLE_RECORDS
+from oddsmith._files.grid import gather
+from oddsmith._files.header import find_layout
+from oddsmith._files.options import ReadOptions
+from oddsmith._files.records import Record
+from oddsmith._files.tidy import tidy
+
+
+def read_workbook(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> Table:
+    """Return the table on a sheet. Cells become strings, as one column of a sheet can mix types."""
+    try:
+        sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), name, options.sheet)
+        rows = sheet.to_python()
+    except CalamineError as error:
+        raise DataError(
+            f"{name} is not a workbook that can be read ({error}); if it is an archive, unpack it, and otherwise "
+            "save it again as .xlsx or CSV, without a password"
+        ) from error
+    point = options.decimal or "."
+    numbered = enumerate(rows, 1 + (sheet.start or (0, 0))[0])
+    records = [Record(n, [_spell(cell, point) for cell in row]) for n, row in numbered if n > (options.skip or 0)]
+    top = list(islice((record for record in records if record.filled), SAMPLE_RECORDS))
+    layout = find_layout(top, name, "row", options, expected)
+    body = (record for record in records if layout.first_line is not None and record.line >= layout.first_line)
+    return tidy(gather(body, layout, name, "row"), layout, options, options.spelling(), expected)
+
+
+def _choose_sheet(book: CalamineWorkbook, name: str, wanted: str | None) -> CalamineSheet:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    titles = [sheet.name for sheet in sheets]
+    if wanted is not None:
+        found = [title for title in titles if loose(title) == loose(wanted)]
+        found += [title for number, title in enumerate(titles, 1) if str(number) == wanted]
+        if not found:
+            raise DataError(f"{name} has no sheet {quote(wanted)}; its sheets are {listing(titles)}")
+        return book.get_sheet_by_name(wanted if wanted in titles else found[0])
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    for title in visible:
+        sheet = book.get_sheet_by_name(title)
+        if sheet.start is not None:
+            if len(visible) > 1:
+                warn(f"read the sheet {quote(title)} of {name}; --sheet chooses among {listing(visible)}")
+            return sheet
+    raise DataError(f"{name} is empty")
+
+
+def _spell(cell: object, point: str) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        # A spreadsheet shows 15 digits, which hides the rounding noise of its formulas.
+        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}".replace(".", point)
+    return str(cell)
