@@ -72,7 +72,7 @@ def to_days(cells: Cells) -> Floats:
         return _from_typed(values)
     if is_string(values) and (days := _from_iso(values, cells.spelling.missing)) is not None:
         return days
-    column = distinct(cells).without_markers()
+    column = distinct(cells).for_parsing()
     parts = pc.extract_regex(column.text, DATE)
     days = _calendar_days(cells, column, pc.struct_field(parts, "day")) + _clock_seconds(parts) / 86_400
     report_strays(cells, column, np.isnan(days), "date")
@@ -136,7 +136,7 @@ def _readings(text: str) -> tuple[float, float]:
     fields = re.findall(r"\d+", text)
     if not fields:
         return np.nan, np.nan
-    named = [number for number, name in enumerate(_MONTHS, 1) if name in text.lower()]
+    named = [number for number, name in enumerate(_MONTHS, 1) if name in text.casefold()]
     if named:
         year, day = (*fields, "1")[:2] if len(fields[0]) == 4 else fields[::-1]
         return (_day(year, named[0], int(day)),) * 2

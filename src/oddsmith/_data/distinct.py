@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.cells import Cells
 
-PADDING = " \t\r\n\v\f\x85\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+PADDING = " \0\t\r\n\v\f\x85\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 # Missing among numbers and dates only: in a category column "None" and "-" are answers.
 _MARKERS = r"(?i)^(?:[-–—.?]*|#?n[/.]?a\.?|<na>|-?nan|nat|null|\(null\)|\\n|nil|none)$"
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,14 @@ class Distinct:
         moved = np.append(np.where(chosen, np.cumsum(chosen) - 1, -1), -1).astype(np.int32)
         return Distinct(self.text.filter(chosen), moved[self.codes], self.counts[chosen])
 
-    def without_markers(self) -> "Distinct":
-        """Return the column with "-", "None", "n/a" and the like made missing."""
-        return self.keep(~matches(self.text, _MARKERS))
+    def for_parsing(self) -> "Distinct":
+        """Return the column with "-", "None", "n/a" and the like made missing, and full-width digits made plain."""
+        wide = matches(self.text, "[０-９]")
+        column = self
+        if wide.any():
+            plain = pa.array([text.translate(_NARROW) for text in self.text.filter(wide).to_pylist()], self.text.type)
+            column = Distinct(pc.replace_with_mask(self.text, wide, plain), self.codes, self.counts)
+        return column.keep(~matches(column.text, _MARKERS))
 
 
 def distinct(cells: Cells) -> Distinct:

@@ -52,7 +52,7 @@ def _kind_of_strings(cells: Cells) -> Kind:
     if numbers is not None and not np.isnan(numbers).all() and not _has_leading_zeros(cells.values, numbers):
         return _number_or_id(cells.name, numbers)
     everything = distinct(cells)
-    column = everything.without_markers()
+    column = everything.for_parsing()
     if not len(column.text):
         return Kind.CATEGORY
     if _is_flag(column):

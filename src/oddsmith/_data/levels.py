@@ -51,4 +51,4 @@ def near_duplicates(labels: Iterable[str]) -> list[list[str]]:
 
 def _label(text: str) -> str:
     whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else unicodedata.normalize("NFC", text)
+    return whole[1] if whole else unicodedata.normalize("NFC", text).replace("\xa0", " ")

@@ -122,7 +122,7 @@ def _from_typed(values: pa.Array, missing: frozenset[str]) -> Floats:
 
 
 def _from_spelled(cells: Cells) -> Floats:
-    column, unit = without_unit(distinct(cells).without_markers())
+    column, unit = without_unit(distinct(cells).for_parsing())
     point, comma = matches(column.text, _WITH_POINT), matches(column.text, _WITH_COMMA)
     decimal = cells.spelling.decimal or _decimal_mark(cells, column, point, comma)
     if decimal == ".":

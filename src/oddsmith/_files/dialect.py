@@ -37,7 +37,10 @@ def guess_delimiter(data: bytes, expected: Sequence[str]) -> str:
     best = max(scores, key=scores.__getitem__, default=None)
     if best is not None and scores[best] > 0:
         return NO_DELIMITER if _is_one_column(lines, samples[best], best, known) else best
-    return " " if loose(lines[0].cells[0]) not in known and _is_spaced(sample(data, " "), known) else NO_DELIMITER
+    whole = [record.cells[0] for record in lines]
+    if loose(whole[0]) in known or are_values(whole).mean() > 0.8:
+        return NO_DELIMITER
+    return " " if _is_spaced(sample(data, " "), known) else NO_DELIMITER
 
 
 def _score(records: Sequence[Record], known: set[str]) -> float:
@@ -50,6 +53,8 @@ def _score(records: Sequence[Record], known: set[str]) -> float:
     share = (count - sum(record.bare_quotes for record in records) / 2) / len(records)
     if any(len(record.cells) > 1 and known & set(map(loose, record.cells)) for record in records[: above + 1]):
         return 1 + share
+    if len(known) > 1 and len(known) - width in (0, 1) and count == len(records):
+        share += 0.1
     # Short names in the first line mark a table even if the rows below are ragged.
     headed = len(records[0].cells) > 1 and all(re.fullmatch(r"[\w.-]*", cell) for cell in records[0].cells)
     return share if headed or (count >= 0.7 * (len(records) - above) and count >= above) else 0.0
@@ -84,4 +89,4 @@ def _is_spaced(records: Sequence[Record], known: set[str]) -> bool:
     values = are_values([cell for cells in even for cell in cells]).reshape(-1, width)
     if len(even) < 3:
         return bool(values[-1].mean() >= 0.5)
-    return bool(values[1:].all(axis=0).any()) or (len(even) >= 20 and width > 3)
+    return bool(values[1:].all(axis=0).any()) or (len(set(map(tuple, even))) >= 20 and width > 3)

@@ -73,6 +73,12 @@ class _Top:
         long_texts = any(np.median([len(cell.split()) for cell in column]) > 2 for column in columns)
         return not columns or few_levels or long_texts or self.names_values(i)
 
+    def recurs(self, i: int) -> bool:
+        """Return whether a cell of a row comes again in its column, other than in a repeat of the whole row."""
+        row = self.rows[i]
+        below = [other for other in self.rows[i + 1 :] if other != row or self.width == 1]
+        return any(cell and any(other[j] == cell for other in below) for j, cell in enumerate(row))
+
     def gaps(self, i: int) -> int:
         """Return how many columns in use a row leaves empty. The first may be a data frame's unnamed index."""
         return int((~self.filled[i, self.used])[1:].sum())
@@ -83,7 +89,8 @@ class _Top:
             return filled[0].startswith("```")
         if len(cells) < self.width and (len(cells) == 1 or cells[0].startswith("#")):
             return True
-        if header is False or (self.values[i].any() and len(cells) == self.width and not self._header_follows(i)):
+        like_data = len(cells) == self.width and (self.values[i].any() or self.recurs(i))
+        if header is False or (like_data and not self._header_follows(i)):
             return len(cells) < self.width - 1
         if len(filled) > self.width or len(cells) == self.width - 1 == len(filled) > 2:
             return cells[0].startswith("#")
@@ -107,7 +114,10 @@ class _Top:
         units = [cell for cell, chosen in zip(self.rows[i], below & self.words[i], strict=True) if chosen]
         if self.values[i].any() or self.rows[i] == self.rows[i - 1] or not units:
             return False
-        return len(set(units)) > 1 or all(map(_UNIT.fullmatch, units)) or bool((self.filled[i] <= below).all())
+        if all(map(_UNIT.fullmatch, units)):
+            return True
+        alone = (self.filled[i] <= below).all() and not below.all()
+        return not self.recurs(i) and bool(len(set(units)) > 1 or alone)
 
 
 def find_layout(records: Sequence[Record], name: str, unit: str, options: ReadOptions, known: Sequence[str]) -> Layout:
@@ -135,7 +145,7 @@ def find_layout(records: Sequence[Record], name: str, unit: str, options: ReadOp
             )
         elif has_header and options.names is not None and not hits[start]:
             warn(f"{unit} {first.line} of {name} looks like a header, which --names replaces; --no-header keeps it")
-        elif has_header and not hits[start] and not top.stands_out(start):
+        elif has_header and not hits[start] and (top.width == len(wanted) == 1 or not top.stands_out(start)):
             warn(f"took {quote(first.filled[0])} on {unit} {first.line} of {name} for a name; --no-header keeps it")
     if not has_header:
         return Layout(None, top.width, first.line)
@@ -164,10 +174,9 @@ def _is_header(top: _Top, i: int, wanted: set[str], renamed: bool) -> bool:
     row = top.rows[i]
     if top.names_values(i) or _counts_up([cell for cell in row if cell.isdecimal()]):
         return True
-    below = [other for other in top.rows[i + 1 :] if other != row] if top.width > 1 else top.rows[i + 1 :]
-    recurs = any(cell and any(other[j] == cell for other in below) for j, cell in enumerate(row))
+    below = top.rows[i + 1 :]
     as_values = top.values[i] & top.value_columns(i) if below else top.values[i]
-    if recurs or as_values.any() or renamed:
+    if top.recurs(i) or as_values.any() or renamed:
         return False
     if wanted and (top.width == 1 or all(re.fullmatch(r"column\d+", column) for column in wanted)):
         return False

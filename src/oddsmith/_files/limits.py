@@ -4,7 +4,7 @@ from oddsmith._errors import LimitError
 
 MAX_COLUMNS = 100_000
 MAX_LINE_BYTES = 64 << 20
-"""For a line, a quoted cell over many lines, and a document in a folder."""
+"""For a line of delimited text, and for a document in a folder."""
 MAX_FILLED_CELLS = 200_000_000
 """Rows times columns, where a file leaves cells out and the reader fills them in."""
 

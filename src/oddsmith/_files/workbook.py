@@ -46,13 +46,14 @@ def _choose_sheet(book: CalamineWorkbook, name: str, wanted: str | None) -> Cala
             raise DataError(f"{name} has no sheet {quote(wanted)}; its sheets are {listing(titles)}")
         return book.get_sheet_by_name(wanted if wanted in titles else found[0])
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    for title in visible:
-        sheet = book.get_sheet_by_name(title)
-        if sheet.start is not None:
-            if len(visible) > 1:
-                warn(f"read the sheet {quote(title)} of {name}; --sheet chooses among {listing(visible)}")
-            return sheet
-    raise DataError(f"{name} is empty")
+    filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.start is not None]
+    if not filled:
+        raise DataError(f"{name} is empty")
+    # A cover sheet or a summary often comes first, and the data is what takes the most room.
+    sheet = max(filled, key=lambda sheet: sheet.height * sheet.width)
+    if len(filled) > 1:
+        warn(f"read {quote(sheet.name)}, the largest sheet of {name}; --sheet chooses among {listing(visible)}")
+    return sheet
 
 
 def _spell(cell: object, point: str) -> str:
