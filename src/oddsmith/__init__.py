@@ -1,1 +1,60 @@
-"""Classical probabilistic models for real, messy files."""
+"""Fast classical probabilistic models for real, messy files, with probabilities you can trust.
+
+The public names are those in `__all__` here and in the public modules. Whatever starts with an underscore is private.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from oddsmith._errors import DataError, LimitError, ModelFileError, OddsmithError, OddsmithWarning, OptionError
+
+if _TYPE_CHECKING:
+    from oddsmith import families
+    from oddsmith._files.archive import load, save
+    from oddsmith._models.estimator import NotFittedError
+    from oddsmith._models.evidence import Evidence
+    from oddsmith._models.explanation import Explanation, Share
+    from oddsmith._models.naive_bayes.model import NaiveBayes
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataError",
+    "Evidence",
+    "Explanation",
+    "LimitError",
+    "ModelFileError",
+    "NaiveBayes",
+    "NotFittedError",
+    "OddsmithError",
+    "OddsmithWarning",
+    "OptionError",
+    "Share",
+    "families",
+    "load",
+    "save",
+]
+
+# Names are imported on first use, so that the command line's help need not wait for NumPy.
+_MODULES = ("families",)
+_HOMES = {
+    "Evidence": "_models.evidence",
+    "Explanation": "_models.explanation",
+    "NaiveBayes": "_models.naive_bayes.model",
+    "NotFittedError": "_models.estimator",
+    "Share": "_models.explanation",
+    "load": "_files.archive",
+    "save": "_files.archive",
+}
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return _import_module(f"oddsmith.{name}")
+        if name in _HOMES:
+            return getattr(_import_module(f"oddsmith.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

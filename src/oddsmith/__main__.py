@@ -1,0 +1,5 @@
+"""`python -m oddsmith`."""
+
+from oddsmith._cli.app import main
+
+main()

@@ -1,0 +1,102 @@
+"""Weighing several sets of class scores, with weights that may not be negative.
+
+The model is P(k | row) proportional to exp(base[k] + offset[k] + scores[k, row] @ weights). The penalised log loss is
+convex, and Newton's method with a non-negative least-squares step reaches its minimum in a few iterations.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cholesky, solve, solve_triangular
+from scipy.optimize import nnls
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._parallel import blocks, map_ordered
+
+_MOST_OFFSETS = 500
+"""With more classes than this, a bounded sample has too few rows of each to tune an offset."""
+_OFFSET_PRECISION = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Stacking:
+    scores: Floats
+    """(K, n, C)."""
+    labels: Codes
+    row_weights: Floats
+    base: Floats
+    """(K,) the log prior."""
+    prior_mean: Floats
+    prior_precision: Floats
+    """(C,) and (C, C): a Gaussian prior on the weights."""
+
+    def solve(self) -> tuple[Floats, Floats]:
+        """Return the weights and the offsets."""
+        n_groups, _, n_weights = self.scores.shape
+        point = np.zeros(n_weights + (n_groups if n_groups <= _MOST_OFFSETS else 0))
+        loss, probabilities = self._loss(point)
+        for _ in range(50):
+            gradient, hessian = self._derivatives(point, probabilities)
+            step = self._step(point, gradient, hessian)
+            gain, size = -float(gradient @ step), 1.0
+            if gain < 1e-9 * max(loss, 1.0):
+                point = point + step
+                break
+            while (tried := self._loss(point + size * step))[0] > loss - 1e-4 * size * gain and size > 1e-10:
+                size /= 2
+            point, (loss, probabilities) = point + size * step, tried
+        return np.maximum(point[:n_weights], 0.0), self._offsets(point)
+
+    def _offsets(self, point: Floats) -> Floats:
+        offsets = point[self.scores.shape[2] :]
+        return offsets if len(offsets) else np.zeros(len(self.base))
+
+    def _loss(self, point: Floats) -> tuple[float, Floats]:
+        weights, offsets = point[: self.scores.shape[2]], self._offsets(point)
+        logits = (self.scores.reshape(-1, len(weights)) @ weights).reshape(len(offsets), -1)
+        logits += (self.base + offsets)[:, None]
+        logits -= logits.max(axis=0)
+        shares = np.exp(logits)
+        totals, gap = shares.sum(axis=0), weights - self.prior_mean
+        loss = self.row_weights @ (np.log(totals) - logits[self.labels, np.arange(len(totals))])
+        penalty = gap @ self.prior_precision @ gap + _OFFSET_PRECISION * offsets @ offsets
+        return float(loss + penalty / 2), shares / totals
+
+    def _derivatives(self, point: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
+        n_groups, n_rows, n_weights = self.scores.shape
+
+        def block(rows: slice) -> tuple[Floats, Floats, Floats]:
+            p, w = probabilities[:, rows], self.row_weights[rows]
+            centred = self.scores[:, rows] - np.einsum("kn,knc->nc", p, self.scores[:, rows])
+            slope, root = -w @ centred[self.labels[rows], np.arange(len(w))], np.sqrt(p * w)
+            centred *= root[:, :, None]
+            flat = centred.reshape(-1, n_weights)
+            return slope, flat.T @ flat, np.matmul(root[:, None, :], centred)[:, 0]
+
+        parts = map_ordered(block, blocks(n_rows, max(64, (1 << 18) // (n_groups * n_weights))))
+        slope, curvature, cross = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
+        slope += self.prior_precision @ (point[:n_weights] - self.prior_mean)
+        curvature += self.prior_precision
+        if len(point) == n_weights:
+            return slope, curvature
+        weighted = probabilities * self.row_weights
+        expected = weighted.sum(axis=1)
+        residual = (
+            expected - np.bincount(self.labels, self.row_weights, n_groups) + _OFFSET_PRECISION * point[n_weights:]
+        )
+        among = np.diag(expected * (1 + 1e-12) + _OFFSET_PRECISION) - weighted @ probabilities.T
+        return np.concatenate([slope, residual]), np.block([[curvature, cross.T], [cross, among]])
+
+    def _step(self, point: Floats, gradient: Floats, hessian: Floats) -> Floats:
+        """Minimise the quadratic model: the free offsets are eliminated, and the weights bounded."""
+        n = self.scores.shape[2]
+        follow = solve(hessian[n:, n:], np.column_stack([hessian[n:, :n], gradient[n:]]), assume_a="pos")
+        curvature, slope = (
+            hessian[:n, :n] - hessian[:n, n:] @ follow[:, :n],
+            gradient[:n] - hessian[:n, n:] @ follow[:, n],
+        )
+        scale = np.sqrt(np.diag(hessian)[:n])
+        root = cholesky(curvature / np.outer(scale, scale) + 1e-10 * np.eye(n))
+        aim = root @ (point[:n] * scale) - solve_triangular(root, slope / scale, trans="T")
+        step = nnls(root, aim, maxiter=100 * n)[0] / scale - point[:n]
+        return np.concatenate([step, -follow[:, n] - follow[:, :n] @ step])

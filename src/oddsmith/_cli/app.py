@@ -1,0 +1,60 @@
+"""The `oddsmith` program: its verbs, and how it ends."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+import oddsmith
+from oddsmith._cli import verbs
+from oddsmith._cli.terminal import reporting, say_error
+from oddsmith._errors import OddsmithError, OptionError
+
+app = typer.Typer(
+    help="Probabilities you can trust, from the file you have. Start with: oddsmith demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _found in pkgutil.iter_modules(verbs.__path__):
+    app.command()(getattr(import_module(f"{verbs.__name__}.{_found.name}"), _found.name))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oddsmith {oddsmith.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a verb, and exit with 0, 1 for bad input, or 2 for a wrong call."""
+    try:
+        with reporting():
+            try:
+                app(arguments, prog_name="oddsmith")
+            finally:
+                sys.stdout.flush()
+    except OddsmithError as error:
+        say_error(str(error))
+        sys.exit(2 if isinstance(error, OptionError) else 1)
+    except MemoryError:
+        say_error("there is not enough memory for this; use fewer rows or columns")
+        sys.exit(1)
+    except OSError as error:
+        # Python would try the same output again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            say_error(str(error))
+        sys.exit(1)

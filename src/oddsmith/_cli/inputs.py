@@ -1,0 +1,129 @@
+"""From the command line's files and flags to tables, labels and column choices."""
+
+import ast
+import csv
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from oddsmith import families
+from oddsmith._cli.flags import Reading
+from oddsmith._data.labels import labels_of
+from oddsmith._data.names import find_column, match_columns
+from oddsmith._data.numbers import to_numbers
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, OptionError, listing, quote
+from oddsmith._files.options import ReadOptions
+from oddsmith._files.reading import read_table
+from oddsmith._models.assignment import Choice
+from oddsmith._models.examples import Examples
+from oddsmith._options import choice
+from oddsmith._progress import task
+
+
+def split_list(text: str) -> tuple[str, ...]:
+    """Split "a, b" at its commas; double quotes protect a comma."""
+    return tuple(item.strip() for item in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [""]))
+
+
+def read(sources: Sequence[str], reading: Reading, expected: Sequence[str] = ()) -> Table:
+    """Read DATA. `expected` names help to find the header."""
+    options = ReadOptions(
+        encoding=reading.encoding,
+        delimiter=reading.delimiter,
+        header=reading.header,
+        names=None if reading.names is None else split_list(reading.names),
+        skip=reading.skip,
+        decimal=choice("--decimal", reading.decimal, (None, ".", ",")),
+        date_order=choice("--date-order", reading.date_order, (None, "dmy", "mdy")),
+        sheet=reading.sheet,
+        missing=None if reading.missing is None else split_list(reading.missing),
+    )
+    with task("Reading"):
+        return read_table(sources, options, expected)
+
+
+def position(name: str, table: Table) -> int:
+    """Find a column by name, or else by its position from 1."""
+    is_position = name.isdecimal() and 1 <= int(name) <= len(table.names)
+    return int(name) - 1 if is_position and name not in table.names else find_column(name, table.names)
+
+
+def positions(given: Iterable[str] | None, table: Table) -> list[int]:
+    """Find the columns of a flag that may be repeated, and may hold a list."""
+    found = []
+    for text in given or ():
+        is_one = match_columns([text], table.names) != [None]
+        found += [position(name, table) for name in ([text] if is_one else split_list(text))]
+    return list(dict.fromkeys(found))
+
+
+def without(table: Table, columns: Iterable[int | None]) -> Table:
+    dropped = set(columns)
+    return table.select([j for j in range(len(table.names)) if j not in dropped])
+
+
+def choices(table: Table, reading: Reading, roles: Sequence[str] = ()) -> dict[str, Choice]:
+    """Return what --ignore and --as say, by column name. Columns with other `roles` are not described."""
+    chosen: dict[str, Choice] = {}
+    for text in reading.kinds or ():
+        names, kind = _split_assignment(text)
+        chosen |= {table.names[j]: _kind_or_family(kind) for j in positions([names], table)}
+    ignored = [table.names[j] for j in positions(reading.ignore, table)]
+    if clash := [name for name in ignored if name in roles]:
+        raise OptionError(f"{listing(clash)} cannot be both used and ignored")
+    return {name: kind for name, kind in (chosen | dict.fromkeys(ignored, "ignore")).items() if name not in roles}
+
+
+def _split_assignment(text: str) -> tuple[str, str]:
+    head = text[: text.rindex("(")] if text.rstrip().endswith(")") and "(" in text else text
+    if "=" not in head:
+        raise OptionError(f"--as takes COL=KIND, such as zip=category, not {quote(text)}")
+    return text[: head.rindex("=")], text[head.rindex("=") + 1 :].strip()
+
+
+def _kind_or_family(text: str) -> Choice:
+    """Return a kind's name as it is, or build a family from text such as "binomial(trials=10)"."""
+    if "(" not in text:
+        return text
+    known = {name.lower(): getattr(families, name) for name in families.__all__ if name != "Family"}
+    try:
+        call: Any = ast.parse(text, mode="eval").body
+        options = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        return known[call.func.id.lower()](*map(ast.literal_eval, call.args), **options)
+    except OptionError:
+        raise
+    except (SyntaxError, ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
+        example = "such as text(ngrams=1) or binomial(trials=10)"
+        raise OptionError(f"{quote(text)} is not a family with options, {example}: {error}") from error
+
+
+def labelled(table: Table, target: int, weight: int | None) -> Examples:
+    """Split a table into examples: its other columns, its labels and its weights."""
+    if target == weight:
+        raise OptionError("the target cannot be the weight too")
+    weights = None
+    if weight is not None:
+        cells = table.cells(weight)
+        weights = to_numbers(cells)
+        if (bad := ~(weights >= 0)).any():
+            place = cells.origin.place(int(bad.argmax()))
+            raise DataError(f"the weight {quote(cells.name)} is missing or negative in {place}")
+    features = without(table, [target, weight])
+    if not features.names:
+        raise DataError(f"{quote(table.names[target])} is the only column; if there are more, try --delimiter")
+    place = target - (weight is not None and weight < target)
+    return Examples.of(features, labels_of(table.cells(target), place), weights)
+
+
+def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path]) -> None:
+    """Stop before any work if the output would replace an input, or has no folder to go in."""
+    if output is None:
+        return
+    if output.is_dir() or not output.parent.is_dir():
+        raise DataError(
+            f"cannot write {output}: " + ("it is a folder" if output.is_dir() else "its folder does not exist")
+        )
+    if output.is_file() and any(os.path.exists(path) and output.samefile(path) for path in inputs):
+        raise OptionError(f"{output} is also an input, and would be lost; choose another name for -o")

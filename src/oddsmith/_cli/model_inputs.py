@@ -1,0 +1,97 @@
+"""Reading new rows for a saved model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._cli.flags import Reading
+from oddsmith._cli.inputs import labelled, position, positions, read, without
+from oddsmith._data.kinds import Kind
+from oddsmith._data.labels import Labels, Target, spell
+from oddsmith._data.levels import near_duplicates
+from oddsmith._data.names import match_columns
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, OptionError, listing, quote, warn
+from oddsmith._files.archive import load
+from oddsmith._models.classifier import Classifier
+from oddsmith._models.examples import Examples
+from oddsmith._progress import note
+
+Wanted = TypeVar("Wanted")
+
+
+def load_as(path: Path, kind: type[Wanted], verb: str) -> Wanted:
+    model = load(path)
+    if not isinstance(model, kind):
+        raise DataError(f"{path} holds a {type(model).__name__}, which {verb} does not work on")
+    model_with_threads: Any = model
+    model_with_threads.n_jobs = None
+    return model
+
+
+def read_for(model: Classifier, sources: Sequence[str], reading: Reading, also: Sequence[str] = ()) -> Table:
+    """Read rows with the model's columns in mind. Ignored columns stay in place, empty."""
+    schema, target = model._schema, model._target
+    if reading.kinds:
+        note("--as has no effect here: the model reads each column as it did in training")
+    names = [name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind is not Kind.ID]
+    known = [*names, *([target.name] if target.name else [])] if schema.named else []
+    table = read(sources, reading, [*known, *also])
+    ignored = positions(reading.ignore, table)
+    columns = (replace(c, values=pa.nulls(table.n_rows)) if j in ignored else c for j, c in enumerate(table.columns))
+    return replace(table, columns=tuple(columns))
+
+
+def target_position(model: Classifier, table: Table) -> int | None:
+    """Find the training target among a table's columns: by name, or without names by its place."""
+    target = model._target
+    if target.name and table.named and (found := match_columns([target.name], table.names)[0]) is not None:
+        return found
+    by_place = not (table.named and model._schema.named) and len(table.names) == model.n_features_in_ + 1
+    return target.position if by_place and (target.position or 0) < len(table.names) else None
+
+
+def features_for(model: Classifier, table: Table) -> Table:
+    return without(table, [target_position(model, table)])
+
+
+def examples_for(
+    model: Classifier, sources: Sequence[str], reading: Reading, target: str | None, weight: str | None
+) -> Examples:
+    """Read labelled rows. A label that is one of the model's classes but for case or a final period becomes it."""
+    table = read_for(model, sources, reading, [name for name in (target, weight) if name])
+    weights = None if weight is None else position(weight, table)
+    if target is not None:
+        column = position(target, table)
+    elif (found := target_position(model, without(table, [weights]))) is not None:
+        column = found + (weights is not None and weights <= found)
+    elif model._target.name:
+        raise DataError(
+            f"the data has no column {quote(model._target.name)} with the true labels; name it with --target. "
+            f"Its columns are {listing(table.names, 30)}"
+        )
+    else:
+        raise OptionError("the model does not record the name of its target; give it with --target")
+    examples = labelled(table, column, weights)
+    return replace(examples, labels=_respelled(examples.labels, model._target))
+
+
+def _respelled(labels: Labels, known: Target) -> Labels:
+    given, spellings = [spell(label) for label in labels.target.classes], [spell(label) for label in known.classes]
+    unknown = {label for label, k in zip(given, known.find(given), strict=True) if k < 0}
+    renamed = {}
+    for group in near_duplicates([*spellings, *unknown]):
+        if len(old := [label for label in group if label not in unknown]) == 1:
+            renamed |= {label: old[0] for label in group if label in unknown}
+    if not renamed:
+        return labels
+    warn(
+        f"the labels {listing(sorted(renamed))} differ from the model's {listing(sorted(set(renamed.values())))} "
+        "only by letter case, spacing or a final period, and were read as those"
+    )
+    classes, numbers = np.unique([renamed.get(label, label) for label in given], return_inverse=True)
+    return Labels(numbers.astype(np.int32)[labels.codes], replace(labels.target, classes=tuple(classes.tolist())))

@@ -1,0 +1,1 @@
+"""One file a verb, with a function of the same name."""

@@ -1,0 +1,1 @@
+"""How models and results are shown, as text and as JSON."""

@@ -1,0 +1,40 @@
+"""The columns that `predict` writes."""
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._data.labels import spell
+from oddsmith._data.table import Table
+from oddsmith._models.classifier import Classifier
+from oddsmith._models.explanation import Share
+from oddsmith._progress import task
+
+
+def class_predictions(
+    model: Classifier, table: Table, every_class: bool, why: int, against: str | None
+) -> dict[str, pa.Array]:
+    with task("Predicting"):
+        probabilities = model.predict_proba(table)
+    best, classes = probabilities.argmax(axis=1), model._target.classes
+    columns = {
+        "prediction": pa.array(classes).take(best),
+        "probability": pa.array(probabilities[np.arange(len(best)), best]),
+    }
+    if every_class:
+        columns |= {f"probability_{spell(label)}": pa.array(probabilities[:, k]) for k, label in enumerate(classes)}
+    if why:
+        explanations = model.explain(table, against=against, top=why)
+        columns["against"] = pa.array([e.against for e in explanations], columns["prediction"].type)
+        kinds = model.kinds_
+        for rank in range(why):
+            reasons = [_reason(e.shares[rank], kinds) if rank < len(e.shares) else None for e in explanations]
+            columns[f"why_{rank + 1}"] = pa.array(reasons, pa.large_string())
+    return columns
+
+
+def _reason(share: Share, kinds: dict[str, str]) -> str:
+    if share.value is None:
+        cell = "is missing"
+    else:
+        cell = f"has '{share.value}'" if kinds[share.column] == "text" else f"= {share.value}"
+    return f"{share.column} {cell} ({share.log_odds:+.2f})"

@@ -1,0 +1,101 @@
+"""How well a classifier did."""
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith._cli.terminal import amount, fixed, percent, plain, say, say_table
+from oddsmith._data.labels import spell
+from oddsmith._errors import counted
+from oddsmith._selection.evaluation import Evaluation
+from oddsmith._selection.holdout import HeldOutScores
+from oddsmith._selection.metrics import Outcomes
+
+_WIDEST_GRID = 12
+_MOST_CONFUSIONS = 20
+_UNSEEN = "(never seen)"
+
+
+def _say_beside_baseline(model: Outcomes, baseline: Outcomes) -> None:
+    rows = [
+        (name, percent(scores.accuracy), fixed(scores.log_loss), percent(scores.calibration_error))
+        for name, scores in (("model", model), ("class-prior baseline", baseline))
+    ]
+    say_table(["", "accuracy", "log loss", "calibration error"], rows)
+    known = model.truth >= 0
+    gains, weights = (baseline.losses - model.losses)[known], model.weights[known]
+    mean = np.average(gains, weights=weights)
+    if mean <= 2 * np.sqrt(np.average((gains - mean) ** 2, weights=weights) / len(gains)):
+        say("  The model is not clearly better than the baseline.")
+
+
+def held_out_json(scores: HeldOutScores | None) -> dict[str, Any]:
+    if scores is None:
+        return dict.fromkeys(["accuracy", "log_loss", "calibration_error", "baseline"]) | {"held_out_rows": 0}
+    return scores.model.summary() | {"baseline": scores.baseline.summary(), "held_out_rows": len(scores.model.truth)}
+
+
+def say_held_out(scores: HeldOutScores | None, n_rows: int) -> None:
+    say()
+    if scores is None:
+        say("No held-out scores: no class has two rows")
+        return
+    tested = len(scores.model.truth)
+    share = f"all {tested:,}" if tested == n_rows else f"{tested:,} of the {n_rows:,}"
+    say(f"Held-out scores on {share} rows, in {counted(scores.n_folds, 'fold')}")
+    _say_beside_baseline(scores.model, scores.baseline)
+
+
+def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
+    classes, by_class = evaluation.classes, vars(evaluation.by_class)
+    confusions = zip(*evaluation.outcomes.confusions(), strict=True)
+    return {
+        "rows": len(evaluation.outcomes.truth),
+        **evaluation.outcomes.summary(),
+        "auc": evaluation.auc,
+        "baseline": evaluation.baseline.summary(),
+        "by_class": [{"class": label} | {key: by_class[key][k] for key in by_class} for k, label in enumerate(classes)],
+        "confusion": [
+            {"true": classes[t] if t >= 0 else None, "predicted": classes[p], "rows": n} for t, p, n in confusions
+        ],
+        "unseen_labels": {spell(label): rows for label, rows in evaluation.unseen.items()},
+    }
+
+
+def say_evaluation(evaluation: Evaluation) -> None:
+    outcomes, scores = evaluation.outcomes, evaluation.by_class
+    names = [*map(spell, evaluation.classes), _UNSEEN]
+    say(f"Scores on {counted(len(outcomes.truth), 'row')}")
+    _say_beside_baseline(outcomes, evaluation.baseline)
+    say(f"  AUC {fixed(evaluation.auc)}" + (" (the mean of each class against the rest)" if len(names) > 3 else ""))
+    if evaluation.unseen:
+        say(
+            "  Labels that the model never saw: "
+            + ", ".join(f"{k} ({n:,})" for k, n in list(evaluation.unseen.items())[:20])
+        )
+    say()
+    shown = np.flatnonzero(~np.isnan(scores.f1))
+    rows = [
+        (
+            names[k],
+            amount(scores.support[k]),
+            *(percent(s[k]) for s in (scores.precision, scores.recall, scores.f1)),
+            fixed(scores.auc[k]),
+        )
+        for k in shown
+    ]
+    say_table(["class", "rows", "precision", "recall", "F1", "AUC"], rows)
+    say()
+    truth, predicted, counts = outcomes.confusions()
+    if len(shown) <= _WIDEST_GRID:
+        cells = dict(zip(zip(truth.tolist(), predicted.tolist(), strict=True), counts, strict=True))
+        lines = [*shown, -1] if evaluation.unseen else list(shown)
+        say("Confusion table: true classes down, predictions across")
+        grid = [(names[t], *(amount(cells.get((t, p), 0)) for p in shown)) for t in lines]
+        say_table(["", *(plain(names[k], 14) for k in shown)], grid)
+    else:
+        worst = [i for i in np.argsort(-counts, kind="stable") if truth[i] != predicted[i]][:_MOST_CONFUSIONS]
+        say("Commonest confusions (--json has the whole table)")
+        say_table(
+            ["true", "predicted", "rows"], [(names[truth[i]], names[predicted[i]], amount(counts[i])) for i in worst]
+        )

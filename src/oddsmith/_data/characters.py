@@ -1,0 +1,57 @@
+"""Unicode for the tokeniser: normal form, letter case, and the role of each character."""
+
+import unicodedata
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith._arrays import Bytes
+from oddsmith._data.vocabulary import string_buffers
+from oddsmith._kernels.tokens import IGNORED, LETTER, MARK, SPACE, SYMBOL, UNSPACED, mark_points
+
+_UNSPACED_SCRIPTS = (
+    *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "YI "),
+    *("THAI", "LAO", "KHMER", "MYANMAR", "TAI ", "NEW TAI", "JAVANESE", "BALINESE"),
+)
+
+ASCII_LOWER = np.zeros(256, np.uint8)
+ASCII_LOWER[:128] = [ord(c.lower()) if c.isalnum() or c == "_" else 0 for c in map(chr, range(128))]
+
+
+@cache
+def _role(point: int, punctuation: bool) -> int:
+    character = chr(point)
+    category, name = unicodedata.category(character), unicodedata.name(character, "")
+    if name.startswith("VARIATION SELECTOR") or (category == "Cf" and name != "ZERO WIDTH SPACE"):
+        return IGNORED
+    if category[0] == "M" or name.startswith("EMOJI MODIFIER"):
+        return MARK
+    if category[0] in "LN" or character == "_":
+        return UNSPACED if category != "Nd" and name.startswith(_UNSPACED_SCRIPTS) else LETTER
+    # Unassigned points are mostly emoji that are newer than this Python.
+    if category in ("So", "Cn") or (punctuation and category[0] in "PS"):
+        return SYMBOL
+    return SPACE
+
+
+def _fold(text: str) -> str:
+    # Case folding can undo a normal form, so it is applied on both sides.
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
+def prepare(documents: pa.LargeStringArray, punctuation: bool) -> tuple[pa.LargeStringArray, Bytes]:
+    """Return the documents folded beyond ASCII, and a table of roles that covers their code points."""
+    points = list(range(128))
+    beyond = pc.invert(pc.string_is_ascii(documents))
+    if pc.any(beyond).as_py():
+        folded = pa.array([_fold(text) for text in documents.filter(beyond).to_pylist()], pa.large_string())
+        documents = pc.replace_with_mask(documents, beyond, folded)
+        text, borders = string_buffers(folded)
+        seen = np.zeros(0x110000, np.bool_)
+        mark_points(text, borders[0], borders[-1], seen)
+        points += (128 + np.flatnonzero(seen[128:])).tolist()
+    roles = np.zeros(points[-1] + 1, np.uint8)
+    roles[points] = [_role(point, punctuation) for point in points]
+    return documents, roles

@@ -1,0 +1,143 @@
+"""Class labels and row weights, checked and numbered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._data.cells import Cells
+from oddsmith._data.distinct import decoded
+from oddsmith._data.frames import as_arrow
+from oddsmith._data.levels import to_levels
+from oddsmith._errors import DataError, LimitError, quote
+from oddsmith._records import require, saved
+
+Label: TypeAlias = str | bool | int | float
+
+MOST_CLASSES = 20_000
+
+
+@saved("target")
+@dataclass(frozen=True)
+class Target:
+    """The sorted classes, and the column they came from."""
+
+    classes: tuple[Label, ...]
+    name: str | None = None
+    position: int | None = None
+    """Its place among the training file's columns, for later files without a header."""
+
+    @property
+    def array(self) -> NDArray[Any]:
+        return np.array(self.classes)
+
+    def find(self, labels: Sequence[Label]) -> Codes:
+        """Return each label's number, or -1. A file's "1" finds the class 1, and the other way round."""
+        exact = {label: k for k, label in enumerate(self.classes)}
+        if all(label in exact for label in labels):
+            return np.array([exact[label] for label in labels], np.int32)
+        spelled = {spell(label): k for k, label in enumerate(self.classes)}
+        if isinstance(self.classes[0], bool):
+            spelled |= {str(label): k for k, label in enumerate(self.classes)}
+        return np.array([exact.get(label, spelled.get(spell(label), -1)) for label in labels], np.int32)
+
+    def _check(self) -> None:
+        require(len(set(map(type, self.classes))) == 1, "the classes are missing or of mixed types")
+        require(len(set(self.classes)) == len(self.classes), "a class is repeated")
+        require(self.position is None or self.position >= 0, "the target's position is negative")
+
+
+def spell(label: Label) -> str:
+    """Return a label as a file would hold it."""
+    if isinstance(label, bool):
+        return str(label).lower()
+    return str(int(label)) if isinstance(label, float) else str(label)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    codes: Codes
+    """Each row's place in `target.classes`; -1 where it has no label."""
+    target: Target
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: Indices) -> "Labels":
+        """Return these rows, with only the classes that occur in them."""
+        codes = self.codes[rows]
+        present = np.bincount(codes + 1, minlength=len(self.target.classes) + 1)[1:] > 0
+        numbers = np.append(np.cumsum(present) - 1, -1).astype(np.int32)
+        classes = tuple(label for label, kept in zip(self.target.classes, present, strict=True) if kept)
+        return Labels(numbers[codes], replace(self.target, classes=classes))
+
+
+def labels_of(cells: Cells, position: int | None) -> Labels:
+    """Read a file's target column. Its classes are the trimmed strings."""
+    codes, classes = to_levels(cells)
+    _check_count(len(classes), cells.name)
+    return Labels(codes, Target(tuple(classes), cells.name, position))
+
+
+def as_labels(y: Any) -> Labels:
+    """Read `y`, keeping its own values as the classes."""
+    if isinstance(y, Labels):
+        return y
+    name = getattr(y, "name", None)
+    if not hasattr(y, "__len__") or not hasattr(y, "__getitem__"):
+        y = np.asarray(y) if hasattr(y, "__array__") else y
+    if getattr(y, "ndim", 1) != 1 or isinstance(y, str) or not hasattr(y, "__len__"):
+        raise DataError(f"y should be a 1d array with one label a row, not {quote(y)}")
+    values = decoded(as_arrow(y, "y"))
+    if pa.types.is_temporal(values.type) or pa.types.is_decimal(values.type):
+        raise DataError(f"Unknown label type: {values.type}; labels must be strings, whole numbers or booleans")
+    if pa.types.is_null(values.type) or pa.types.is_floating(values.type):
+        values = _whole_numbers(values)
+    encoded = values.dictionary_encode()
+    _check_count(len(encoded.dictionary), name or "y")
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    rank = np.append(np.argsort(order), -1).astype(np.int32)
+    classes = tuple(encoded.dictionary.take(order).to_pylist())
+    target = Target(classes, name if isinstance(name, str) and name else None)
+    return Labels(rank.take(encoded.indices.fill_null(-1).to_numpy()), target)
+
+
+def _whole_numbers(values: pa.Array) -> pa.Array:
+    numbers = values.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
+    bad = np.isinf(numbers) | (np.abs(numbers - np.round(np.nan_to_num(numbers))) > 0)
+    if bad.any():
+        row = int(bad.argmax())
+        raise DataError(
+            f"Unknown label type: continuous. Row {row} has the label {numbers[row]}, but a classifier needs classes; "
+            "cut the values into ranges first"
+        )
+    return pa.array(numbers, from_pandas=True)
+
+
+def _check_count(count: int, name: str) -> None:
+    if count > MOST_CLASSES:
+        raise LimitError(
+            f"{quote(name)} has {count:,} different values, and the limit is {MOST_CLASSES:,} classes. "
+            "Is it an id or a measurement, and the target another column?"
+        )
+
+
+def as_weights(weights: Any, n_rows: int) -> Floats:
+    """Return a finite, non-negative weight for each row."""
+    try:
+        checked = np.array(1.0 if weights is None else weights, np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"sample_weight must hold numbers: {error}") from error
+    if checked.ndim == 0:
+        checked = np.full(n_rows, checked)
+    if checked.shape != (n_rows,):
+        raise DataError(f"sample_weight has the shape {checked.shape}, but there are {n_rows} rows")
+    if weights is not None and (bad := ~((checked >= 0) & (checked < 1e100))).any():
+        row = int(bad.argmax())
+        raise DataError(f"sample_weight is {checked[row]} in row {row}; weights must be finite and not negative")
+    return checked

@@ -1,0 +1,64 @@
+"""The columns that a model was fitted on, and how new data is lined up with them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from oddsmith._data.cells import Cells
+from oddsmith._data.frames import Frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.matrix import Matrix
+from oddsmith._data.names import match_columns
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, listing
+from oddsmith._records import require, saved
+
+
+@saved("schema")
+@dataclass(frozen=True)
+class Schema:
+    names: tuple[str, ...]
+    kinds: tuple[Kind, ...]
+    named: bool
+    """Whether the names are the user's. Where either side has none, columns match by position."""
+
+    def align(self, frame: Frame, model: str, unused: Collection[int] = ()) -> Frame:
+        """Return a frame with these columns in this order. Ids and `unused` columns may be absent."""
+        if isinstance(frame, Matrix) or not frame.named:
+            return self._by_position(frame, model, unused)
+        positions = match_columns(self.names, frame.names)
+        if not self.named and None in positions:
+            return self._by_position(frame, model, unused)
+        absent = [j for j, at in enumerate(positions) if at is None and self._needs(j, unused)]
+        if absent:
+            raise DataError(
+                f"the data lacks {listing(self.names[j] for j in absent)}, which the model uses; its columns are "
+                f"{listing(frame.names, 30)}. Add an empty column for values that are not known"
+            )
+        return self._arrange(frame, positions)
+
+    def _needs(self, column: int, unused: Collection[int]) -> bool:
+        return self.kinds[column] is not Kind.ID and column not in unused
+
+    def _by_position(self, frame: Frame, model: str, unused: Collection[int]) -> Frame:
+        width = len(frame.names)
+        if width == len(self.names):
+            return frame
+        if isinstance(frame, Table) and self.named:
+            # A list of strings serves a model that uses one text column of a wider table.
+            needed = [j for j in range(len(self.names)) if self._needs(j, unused)]
+            if width == 1 == len(needed):
+                return self._arrange(frame, [0 if j in needed else None for j in range(len(self.names))])
+        names = f": {listing(self.names)}" if self.named else ""
+        raise DataError(f"X has {width} features, but {model} is expecting {len(self.names)} features as input{names}")
+
+    def _arrange(self, table: Table, positions: list[int | None]) -> Table:
+        columns = (
+            Cells(name, pa.nulls(table.n_rows)) if at is None else table.columns[at]
+            for name, at in zip(self.names, positions, strict=True)
+        )
+        return replace(table, columns=tuple(columns))
+
+    def _check(self) -> None:
+        require(len(self.names) == len(self.kinds) == len(set(self.names)) > 0, "the columns and their kinds differ")

@@ -1,0 +1,47 @@
+"""How a function becomes a kernel."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+from oddsmith._progress import note
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # Where no folder is writable there is no cache, and each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, keeping the order of floating-point operations."""
+    return _compiled(function)
+
+
+def vector_kernel(function: Function) -> Function:
+    """Compile on first use, and let sums be reordered so that they vectorise. NaN and infinity still work."""
+    return _compiled(function, fastmath={"contract", "reassoc", "nsz"})
+
+
+def inlined(function: Function) -> Function:
+    """Compile into each calling kernel."""
+    return numba.njit(inline="always", error_model="numpy")(function)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            note("compiling the fast loops for this machine; later runs reuse them")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

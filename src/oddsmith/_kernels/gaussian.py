@@ -1,0 +1,69 @@
+"""Moments and log densities of independent Gaussian columns. NaN is missing."""
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._kernels.compiler import kernel, vector_kernel
+
+
+@vector_kernel
+def count_infinite(values: Floats) -> int:
+    count = 0
+    for i in range(len(values)):
+        count += abs(values[i]) == np.inf
+    return count
+
+
+@kernel
+def add_moments(values: Floats, groups: Codes, shares: Floats, weight: Floats, mean: Floats, scatter: Floats) -> None:
+    """Welford's update of (K, d) moments: row i counts `shares[i, m]` times in group `groups[i, m]`."""
+    for i in range(values.shape[0]):
+        for m in range(groups.shape[1]):
+            k, share = np.uint64(groups[i, m]), shares[i, m]
+            if share > 0:
+                for j in range(values.shape[1]):
+                    x, before, centre = values[i, j], weight[k, j], mean[k, j]
+                    added = share if x == x else 0.0
+                    gap = x - centre if x == x else 0.0
+                    part = added / (before + share)
+                    weight[k, j] = before + added
+                    mean[k, j] = centre + part * gap
+                    scatter[k, j] += before * part * gap * gap
+
+
+@vector_kernel
+def add_log_density(values: Floats, mean: Floats, curvature: Floats, peak: Floats, out: Floats) -> None:
+    """out[i, k] += the sum over observed j of peak[k, j] - curvature[k, j] * (values[i, j] - mean[k, j])^2."""
+    size = 128
+    columns = np.empty((values.shape[1], size))
+    total = np.empty(size)
+    # Rows are transposed in small tiles, so that the inner loop is long and contiguous whatever d and K are.
+    for first in range(0, values.shape[0], size):
+        count = min(size, values.shape[0] - first)
+        tile = values[first : first + count]
+        gaps = False
+        for i in range(count):
+            for j in range(values.shape[1]):
+                columns[j, i] = tile[i, j]
+                gaps |= tile[i, j] != tile[i, j]
+        for k in range(mean.shape[0]):
+            for i in range(count):
+                total[i] = 0.0
+            j = 0
+            while not gaps and j + 4 <= values.shape[1]:
+                top = peak[k, j] + peak[k, j + 1] + peak[k, j + 2] + peak[k, j + 3]
+                m0, m1, m2, m3 = mean[k, j], mean[k, j + 1], mean[k, j + 2], mean[k, j + 3]
+                c0, c1, c2, c3 = curvature[k, j], curvature[k, j + 1], curvature[k, j + 2], curvature[k, j + 3]
+                x0, x1, x2, x3 = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
+                for i in range(count):
+                    a, b, c, d = x0[i] - m0, x1[i] - m1, x2[i] - m2, x3[i] - m3
+                    total[i] += top - c0 * a * a - c1 * b * b - c2 * c * c - c3 * d * d
+                j += 4
+            while j < values.shape[1]:
+                top, m0, c0, x0 = peak[k, j], mean[k, j], curvature[k, j], columns[j]
+                for i in range(count):
+                    a = x0[i] - m0
+                    total[i] += top - c0 * a * a if a == a else 0.0
+                j += 1
+            for i in range(count):
+                out[first + i, k] += total[i]

@@ -1,0 +1,112 @@
+"""An open-addressing hash table of tagged byte strings.
+
+Entry i is `data[offsets[i]:offsets[i + 1]]` with `tags[i]`. A slot holds the top half of the entry's hash above
+i + 1, or 0 when empty. Strings are read eight bytes at a time, so every byte buffer ends with PADDING spare bytes.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from oddsmith._arrays import Bytes, Codes, Indices, Keys
+from oddsmith._kernels.compiler import inlined, kernel
+
+PADDING = 8
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+_LOW = np.uint64(0xFFFFFFFF)
+_ALL = np.uint64(0xFFFFFFFFFFFFFFFF)
+_ONE = np.uint64(1)
+
+
+def _define_load(typing_context: Any, data: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint64(data, types.int64), generate
+
+
+_load_eight = intrinsic(_define_load)
+
+
+@inlined
+def _word(data: Bytes, position: int, end: int) -> Any:
+    """The next eight bytes, little-endian, with those from `end` on cleared. Needs position < end."""
+    return _load_eight(data, position) & (_ALL >> np.uint64(8 * max(0, 8 - (end - position))))
+
+
+@inlined
+def _hash(text: Bytes, start: int, end: int, tag: int) -> Any:
+    state = (np.uint64(tag) << _HALF | np.uint64(end - start)) * _MIX
+    while start < end:
+        state = (state ^ _word(text, start, end)) * _MIX
+        state ^= state >> _HALF
+        start += 8
+    return (state * _MIX) >> _HALF
+
+
+@kernel
+def probe(
+    slots: Keys,
+    data: Bytes,
+    offsets: Indices,
+    tags: Codes,
+    size: int,
+    text: Bytes,
+    starts: Indices,
+    ends: Indices,
+    span_tags: Codes,
+    add: bool,
+    found: Codes,
+) -> int:
+    """Write each span's entry into `found`, and return the new size.
+
+    An unknown span gets -1, or with `add` a new entry; the caller has made room for every span.
+    """
+    mask = np.uint64(len(slots) - 1)
+    for i in range(len(starts)):
+        start, end, tag = starts[i], ends[i], span_tags[i]
+        length = end - start
+        hashed = _hash(text, start, end, tag)
+        at = hashed & mask
+        entry = -1
+        while entry < 0 and slots[at] != 0:
+            if slots[at] >> _HALF == hashed:
+                other = (slots[at] & _LOW) - _ONE
+                first, last = offsets[other], offsets[other + _ONE]
+                if last - first == length and tags[other] == tag:
+                    done = 0
+                    while done < length and _word(text, start + done, end) == _word(data, first + done, last):
+                        done += 8
+                    if done >= length:
+                        entry = np.int64(other)  # type: ignore[assignment]
+            if entry < 0:
+                at = (at + _ONE) & mask
+        if entry < 0 and add:
+            entry = size
+            size += 1
+            slots[at] = hashed << _HALF | np.uint64(size)
+            first = offsets[entry]
+            for b in range(length):
+                data[np.uint64(first + b)] = text[np.uint64(start + b)]
+            offsets[size] = first + length
+            tags[entry] = tag
+        found[i] = entry
+    return size
+
+
+@kernel
+def rehash(old: Keys, slots: Keys) -> None:
+    """Move every used slot into a larger, empty table."""
+    mask = np.uint64(len(slots) - 1)
+    for i in range(len(old)):
+        if old[i] != 0:
+            at = (old[i] >> _HALF) & mask
+            while slots[at] != 0:
+                at = (at + _ONE) & mask
+            slots[at] = old[i]

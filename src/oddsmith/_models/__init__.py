@@ -1,0 +1,1 @@
+"""The estimators. They never read files, print or plot."""

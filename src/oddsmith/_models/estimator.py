@@ -1,0 +1,60 @@
+"""What all fitted models have in common: one immutable state, from which every fitted attribute is read."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import exceptions
+from sklearn.base import BaseEstimator
+
+from oddsmith._data.schema import Schema
+from oddsmith._errors import OddsmithError
+
+
+class NotFittedError(OddsmithError, exceptions.NotFittedError):
+    """The model was used before `fit`."""
+
+
+class Estimator(BaseEstimator):
+    """A fit or an update replaces `_state` in one assignment, so a failure leaves the model as it was."""
+
+    _state_type: ClassVar[type]
+    _state: Any
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    @property
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._state
+
+
+class TableEstimator(Estimator):
+    """A model of rows with a fixed set of columns."""
+
+    @property
+    def _schema(self) -> Schema:
+        return self._fitted.schema
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._schema.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The column names, if the training data had any."""
+        if not self._schema.named:
+            raise AttributeError("the training data had no column names")
+        return np.array(self._schema.names, dtype=object)
+
+    @property
+    def kinds_(self) -> dict[str, str]:
+        """How each column is read: "number", "category", "flag", "date", "text", or "id" for one left out."""
+        return {name: kind.value for name, kind in zip(self._schema.names, self._schema.kinds, strict=True)}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,70 @@
+"""Labelled, weighted rows: what a classifier learns from."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from oddsmith._arrays import Floats, Indices
+from oddsmith._data.frames import Frame, as_frame
+from oddsmith._data.labels import Labels, as_labels, as_weights, spell
+from oddsmith._data.levels import near_duplicates
+from oddsmith._errors import DataError, counted, listing, warn
+from oddsmith._statistics.membership import Membership
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Every row has a label and a weight above 0, and every class has a row."""
+
+    frame: Frame
+    labels: Labels
+    weights: Floats
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Examples":
+        """Check the input. Rows without a label are left out with a warning, and rows of weight 0 without one."""
+        frame, labels = as_frame(X), read_labels(y)
+        if len(labels) != frame.n_rows:
+            raise DataError(f"X has {counted(frame.n_rows, 'row')}, but y has {counted(len(labels), 'label')}")
+        weights = as_weights(sample_weight, frame.n_rows)
+        if len(unlabelled := np.flatnonzero(labels.codes < 0)) == frame.n_rows:
+            raise DataError("no row has a label: every value of the target is missing or NaN")
+        if len(unlabelled):
+            place = frame.cells(0).origin.place(int(unlabelled[0]))
+            warn(f"left out {counted(len(unlabelled), 'row')} with no label; the first is {place}")
+            weights[unlabelled] = 0.0
+        if not weights.any():
+            raise DataError("every sample_weight is zero, which leaves no rows")
+        examples = cls(frame, labels, weights)
+        return examples if weights.all() else examples.take(np.flatnonzero(weights))
+
+    @property
+    def membership(self) -> Membership:
+        return Membership.hard(self.labels.codes, self.weights, len(self.labels.target.classes))
+
+    def take(self, rows: Indices) -> "Examples":
+        return Examples(self.frame.take(rows), self.labels.take(rows), self.weights[rows])
+
+    def point_out_odd_classes(self) -> None:
+        classes = self.labels.target.classes
+        for group in near_duplicates(map(spell, classes))[:5]:
+            warn(
+                f"the classes {listing(group)} differ only by letter case, spacing or a final period. "
+                "They are kept apart; if they mean the same, spell them alike"
+            )
+        if 20 < len(self.weights) < 2 * len(classes):
+            warn(f"there are {len(classes):,} classes in {len(self.weights):,} rows; is the target an id or a number?")
+
+
+def read_labels(y: Any) -> Labels:
+    if y is None:
+        raise DataError("this model requires y to be passed, but the target y is None")
+    is_nested = isinstance(y, list) and bool(y) and isinstance(y[0], list) and len(y[0]) == 1
+    if is_nested or (len(shape := getattr(y, "shape", ())) == 2 and shape[1] == 1):
+        message = "A column-vector y was passed when a 1d array was expected; it was read as one label a row"
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        y = np.asarray(y, dtype=object if is_nested else None)[:, 0]
+    return as_labels(y)

@@ -1,0 +1,1 @@
+"""Naive Bayes: exact counts, and a small tuned layer above them."""

@@ -1,0 +1,121 @@
+"""A fitted naive Bayes model, and the scorers that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from oddsmith._arrays import Floats
+from oddsmith._data.batches import Levels
+from oddsmith._data.columns import Columns
+from oddsmith._data.labels import Target
+from oddsmith._data.schema import Schema
+from oddsmith._errors import counted, listing, quote
+from oddsmith._models.additive import Additive, Term
+from oddsmith._models.naive_bayes.counts import ClassCounts
+from oddsmith._models.naive_bayes.tuning import TunedLayer
+from oddsmith._progress import note
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import Statistics, require_counts
+from oddsmith._statistics.terms import TermCounts
+from oddsmith.families import Family
+from oddsmith.families._density import Density, log
+
+
+@saved("naive_bayes")
+@dataclass(frozen=True, eq=False)
+class State:
+    counts: ClassCounts
+    tuned: TunedLayer | None
+    class_prior: Floats | None
+    """The user's; None takes the frequencies."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def schema(self) -> Schema:
+        return self.counts.product.schema
+
+    @property
+    def target(self) -> Target:
+        return self.counts.target
+
+    @property
+    def class_weights(self) -> Floats:
+        return self.counts.class_weights
+
+    @property
+    def prior(self) -> Floats:
+        weights = self.class_weights if self.class_prior is None else self.class_prior
+        return weights / weights.sum()
+
+    @cached_property
+    def densities(self) -> list[Density]:
+        """Each block's textbook density."""
+        blocks = zip(self.counts.product.blocks, self.counts.statistics, strict=True)
+        return [block.family._estimate(statistics) for block, statistics in blocks]
+
+    @cached_property
+    def generative(self) -> Additive:
+        """Scores that are log P(class, row), less each density's `log_base`."""
+        return self._additive(0.0, [[density] for density in self.densities])
+
+    @cached_property
+    def additive(self) -> Additive:
+        if self.tuned is None:
+            return self.generative
+        scorers: list[list[Density]] = [[] for _ in self.counts.statistics]
+        for weighted in self.tuned.views:
+            # A block's first view gives its landmarks, whatever its weight.
+            if weighted.weights.any() or not scorers[weighted.block]:
+                density = weighted.view._estimate(self.counts.statistics[weighted.block])
+                scorers[weighted.block].append(density.tempered(weighted.weights))
+        return self._additive(self.tuned.offsets, scorers)
+
+    def _additive(self, offsets: Floats | float, scorers: Sequence[Sequence[Density]]) -> Additive:
+        terms = [
+            Term(
+                block.columns,
+                partial(_read, block.family, statistics),
+                densities,
+                partial(densities[0].landmarks, statistics),
+                statistics.vocabulary if isinstance(statistics, TermCounts) else None,
+            )
+            for block, statistics, densities in zip(
+                self.counts.product.blocks, self.counts.statistics, scorers, strict=True
+            )
+        ]
+        n_rows = float(self.class_weights.sum())
+        return Additive(self.schema, log(self.prior) + offsets, terms, self.prior, n_rows, self.counts.constant)
+
+    def _check(self) -> None:
+        require(self.class_weights.any(), "no rows were counted")
+        if self.class_prior is not None:
+            require_counts(self.class_prior, self.class_weights.shape, "the class priors")
+            require(self.class_prior.any(), "the class priors are all zero")
+        if self.tuned is not None:
+            self.tuned.check(self.counts)
+            require(len({v.block for v in self.tuned.views}) == len(self.counts.statistics), "a family has no view")
+
+
+def _read(family: Family, statistics: Statistics, columns: Columns) -> Any:
+    batch = family._read(columns)
+    aligned = statistics.align(batch)
+    if isinstance(batch, Levels):
+        note_unseen(columns, batch, aligned)
+    return aligned
+
+
+def note_unseen(columns: Columns, batch: Levels, aligned: Levels) -> None:
+    """Remark on the labels that a model had not seen, and so skipped."""
+    unseen = batch.codes[aligned.codes < 0]
+    unseen = unseen[np.diff(batch.vocabulary.offsets)[unseen] > 0]
+    tags = batch.vocabulary.tags[unseen]
+    for column in np.unique(tags):
+        entries = unseen[tags == column]
+        labels = listing(batch.vocabulary.strings.take(np.unique(entries)).to_pylist(), 3)
+        where = f"column {quote(columns.name(column))}"
+        note(f"{where} was skipped in {counted(len(entries), 'row')} whose value training never saw: {labels}")

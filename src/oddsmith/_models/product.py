@@ -1,0 +1,92 @@
+"""The product of families over the columns of a table."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._arrays import Codes, Indices
+from oddsmith._data.columns import Columns
+from oddsmith._data.frames import Frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.parsed import as_dates
+from oddsmith._data.schema import Schema
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.membership import Membership
+from oddsmith.families import Family
+from oddsmith.families._density import Density
+
+
+@saved("block")
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Like columns, which one family covers in one call."""
+
+    family: Family
+    columns: Indices
+
+
+@saved("product")
+@dataclass(frozen=True, eq=False)
+class Product:
+    schema: Schema
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def of(cls, schema: Schema, chosen: Mapping[int, Family], defaults: Mapping[Kind, Family]) -> "Product":
+        """Give each column that is not an id its chosen family, or else the default for its kind."""
+        by_identity = defaultdict(list)
+        for j, kind in enumerate(schema.kinds):
+            if kind is not Kind.ID:
+                by_identity[id(chosen.get(j) or defaults[kind])].append(j)
+        # Hashing a family for each of a million columns would take seconds.
+        columns: dict[Family, list[int]] = defaultdict(list)
+        for first, *rest in by_identity.values():
+            columns[chosen.get(first) or defaults[schema.kinds[first]]] += [first, *rest]
+        blocks = (Block(family, part) for family, js in columns.items() for part in family._blocks(np.sort(js)))
+        return cls(schema, tuple(blocks))
+
+    def read(self, frame: Frame) -> list[Any]:
+        """Return a batch for each block, from a frame that is aligned with the schema."""
+        return [block.family._read(Columns(frame, self.schema, block.columns)) for block in self.blocks]
+
+    def summarize(self, batches: Sequence[Any], membership: Membership) -> tuple[Statistics, ...]:
+        return tuple(b.family._summarize(batch, membership) for b, batch in zip(self.blocks, batches, strict=True))
+
+    def families(self) -> dict[str, Family]:
+        by_column = {j: block.family for block in self.blocks for j in block.columns.tolist()}
+        return {self.schema.names[j]: by_column[j] for j in sorted(by_column)}
+
+    def sample(self, densities: Sequence[Density], groups: Codes, rng: np.random.Generator) -> Any:
+        """Draw rows in the form the training data had: an Arrow table, an array, or a list of documents."""
+        schema = self.schema
+        columns = [pa.nulls(len(groups))] * len(schema.names)
+        for block, density in zip(self.blocks, densities, strict=True):
+            for j, values in zip(block.columns, density.sample(groups, rng), strict=True):
+                is_date = schema.kinds[j] is Kind.DATE
+                columns[j] = as_dates(values.to_numpy(zero_copy_only=False)) if is_date else values
+        if schema.named:
+            return pa.table(columns, names=list(schema.names))
+        if schema.kinds == (Kind.TEXT,):
+            return columns[0].to_pylist()
+        try:
+            return np.column_stack([column.cast(pa.float64()).to_numpy(zero_copy_only=False) for column in columns])
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return np.array([column.to_pylist() for column in columns], dtype=object).T
+
+    def check(self, statistics: Sequence[Statistics], n_groups: int) -> None:
+        """Require that loaded statistics are those of these blocks."""
+        require(len(statistics) == len(self.blocks), "the families and their statistics differ")
+        for block, counted in zip(self.blocks, statistics, strict=True):
+            fits = block.family._suits(counted) and counted.shape == (n_groups, len(block.columns))
+            require(fits, "a family's statistics are of another kind or size")
+
+    def _check(self) -> None:
+        require(self.blocks, "there are no families")
+        for block in self.blocks:
+            in_range = ((block.columns >= 0) & (block.columns < len(self.schema.names))).all()
+            require(block.columns.ndim == 1 and len(block.columns) and in_range, "a family's columns do not exist")

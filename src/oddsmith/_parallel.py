@@ -1,0 +1,69 @@
+"""The ordered map over threads that all heavy work goes through.
+
+Block borders depend on the data alone and results come back in order, so no result depends on the thread count.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from numbers import Integral
+from typing import TypeVar
+
+from oddsmith._errors import OptionError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    """Return how many threads the current call may use."""
+    return _threads.get() or _cores()
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Set the thread count within the block: None keeps the caller's, -1 is every core, -2 all but one."""
+    if n_jobs is None:
+        count = thread_count()
+    elif isinstance(n_jobs, Integral) and n_jobs != 0:
+        count = n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+    else:
+        raise OptionError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    token = _threads.set(count)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut range(length) into nearly equal slices of at most `size`; an empty range gives one empty slice."""
+    count = max(1, -(-length // max(1, size)))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def map_ordered(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return [work(item) for item in items], on threads. A map inside `work` runs on its own thread alone."""
+    workers = min(thread_count(), len(items))
+    if workers <= 1:
+        return [work(item) for item in items]
+
+    def alone(item: Item) -> Result:
+        _threads.set(1)
+        return work(item)
+
+    # A pool that outlived the call would hang in a forked child.
+    pool = ThreadPoolExecutor(workers)
+    try:
+        futures = [pool.submit(copy_context().run, alone, item) for item in items]
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Measuring models on rows they have not seen."""

@@ -1,0 +1,100 @@
+"""Scores of predicted probabilities against true labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._statistics.moments import ratio
+
+LEAST_PROBABILITY = 1e-15
+"""A smaller probability of the true class costs the same as this, 34.5 nats, so that one row cannot hide the rest."""
+_BINS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What happened to each of n rows; enough for every score but the AUC."""
+
+    truth: Codes
+    """The true class; -1 for a label that the model does not know."""
+    predicted: Codes
+    confidence: Floats
+    losses: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, probabilities: Floats, truth: Codes, weights: Floats) -> "Outcomes":
+        rows, predicted = np.arange(len(truth)), probabilities.argmax(axis=1).astype(np.int32)
+        losses = -np.log(np.maximum(probabilities[rows, truth], LEAST_PROBABILITY))
+        return cls(truth, predicted, probabilities[rows, predicted], losses, weights)
+
+    @classmethod
+    def constant(cls, prior: Floats, truth: Codes, weights: Floats) -> "Outcomes":
+        """Return the outcomes of giving every row the same probabilities."""
+        predicted, confidence = np.full(len(truth), prior.argmax(), np.int32), np.full(len(truth), prior.max())
+        return cls(truth, predicted, confidence, -np.log(np.maximum(prior[truth], LEAST_PROBABILITY)), weights)
+
+    @classmethod
+    def joined(cls, parts: list["Outcomes"]) -> "Outcomes":
+        return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @property
+    def hits(self) -> Floats:
+        return (self.predicted == self.truth).astype(np.float64)
+
+    @property
+    def accuracy(self) -> float:
+        """A row with an unknown label counts as wrong."""
+        return float(np.average(self.hits, weights=self.weights))
+
+    @property
+    def log_loss(self) -> float:
+        """Mean nats over the rows with a known label."""
+        return float(np.average(self.losses, weights=self.weights * (self.truth >= 0))) + 0.0
+
+    @property
+    def calibration_error(self) -> float:
+        """The mean gap between confidence and accuracy, in ten equal ranges of confidence."""
+        bins = np.minimum(self.confidence * _BINS, _BINS - 1).astype(np.int64)
+        return float(np.abs(np.bincount(bins, self.weights * (self.hits - self.confidence))).sum() / self.weights.sum())
+
+    def summary(self) -> dict[str, float]:
+        return {"accuracy": self.accuracy, "log_loss": self.log_loss, "calibration_error": self.calibration_error}
+
+    def confusions(self) -> tuple[Codes, Codes, Floats]:
+        """Return the true class, predicted class and weight of each pair that occurs."""
+        width = int(self.predicted.max()) + 1
+        cells, position = np.unique((self.truth.astype(np.int64) + 1) * width + self.predicted, return_inverse=True)
+        counts = np.bincount(position, self.weights).astype(np.float64)
+        return (cells // width - 1).astype(np.int32), (cells % width).astype(np.int32), counts
+
+
+@dataclass(frozen=True, eq=False)
+class ClassScores:
+    """(K,) arrays; NaN where a score is not defined."""
+
+    support: Floats
+    precision: Floats
+    recall: Floats
+    f1: Floats
+    auc: Floats
+    """Of each class against the rest."""
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, probabilities: Floats) -> "ClassScores":
+        n_classes, weights = probabilities.shape[1], outcomes.weights
+
+        def total(classes: Codes, amounts: Floats) -> Floats:
+            return np.bincount(classes + 1, amounts, n_classes + 1)[1:].astype(np.float64)
+
+        def share(top: Floats, bottom: Floats) -> Floats:
+            return np.where(bottom > 0, ratio(top, bottom), np.nan)
+
+        support, called = total(outcomes.truth, weights), total(outcomes.predicted, weights)
+        right, auc = total(outcomes.predicted, weights * outcomes.hits), np.full(n_classes, np.nan)
+        for k in np.flatnonzero(support):
+            if not (is_k := outcomes.truth == k).all():
+                auc[k] = roc_auc_score(is_k, probabilities[:, k], sample_weight=weights)
+        return cls(support, share(right, called), share(right, support), share(2 * right, support + called), auc)

@@ -1,0 +1,171 @@
+"""Fine histograms of numeric columns, which merge exactly where quantiles would not.
+
+A value's key is its 64 bits, arranged to sort like the value, less `shift` low bits. The shift is the smallest that
+leaves at most MOST_CELLS different keys, so it depends on the values alone and not on their order or batching.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from oddsmith._arrays import Flags, Floats, Indices, Keys
+from oddsmith._kernels.binning import NO_KEY, coarsen
+from oddsmith._kernels.counting import add_counts
+from oddsmith._parallel import blocks, map_ordered
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import NotCounted, Statistics, count_table, pick_groups, require_counts, subtract
+from oddsmith._statistics.membership import Membership
+
+MOST_CELLS = 4096
+_SIGN = np.uint64(1 << 63)
+
+
+def _to_keys(values: Floats) -> Keys:
+    bits = (values + 0.0).view(np.uint64)
+    keys = bits ^ ((bits.view(np.int64) >> 63).view(np.uint64) | _SIGN)
+    keys[np.isnan(values)] = NO_KEY
+    return keys
+
+
+def _to_values(keys: Keys) -> Floats:
+    return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+
+
+@saved("histogram")
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """One column's occupied cells, in order."""
+
+    shift: int
+    keys: Keys
+    counts: Floats
+    """(cells, K)."""
+    missing: Floats
+    """(K,)."""
+
+    @classmethod
+    def of(cls, values: Floats, membership: Membership) -> "Histogram":
+        keys = _to_keys(values)
+        absent = np.flatnonzero(keys == NO_KEY)
+        keys[~membership.shares.any(axis=1)] = NO_KEY
+        table, slots = np.empty(4 << min(len(keys), MOST_CELLS).bit_length(), np.uint64), np.empty(len(keys), np.int32)
+        shift = coarsen(keys, MOST_CELLS, table, slots)
+        used = np.flatnonzero(table != NO_KEY)
+        used = used[table[used].argsort()]
+        cell_of_slot = np.full(len(table) + 1, -1, np.int32)
+        cell_of_slot[used] = np.arange(len(used))
+        counts = count_table(len(used), membership.n_groups)
+        add_counts(cell_of_slot.take(slots)[:, None], membership.groups, membership.shares, counts)
+        return cls(shift, table[used], counts, membership[absent].totals())
+
+    @property
+    def lows(self) -> Floats:
+        """The smallest value that each cell can hold."""
+        return _to_values(self.keys << np.uint64(self.shift))
+
+    @property
+    def highs(self) -> Floats:
+        return _to_values(((self.keys + np.uint64(1)) << np.uint64(self.shift)) - np.uint64(1))
+
+    @property
+    def centres(self) -> Floats:
+        return self.lows + (self.highs - self.lows) / 2
+
+    def cells(self, values: Floats) -> Indices:
+        """Return the cell of each value that was counted here."""
+        return np.searchsorted(self.keys, _to_keys(values) >> np.uint64(self.shift)).clip(max=len(self.keys) - 1)
+
+    def coarser(self, shift: int) -> "Histogram":
+        """Return it at a larger shift, with equal keys joined."""
+        keys, cells = np.unique(self.keys >> np.uint64(shift - self.shift), return_inverse=True)
+        counts = count_table(len(keys), len(self.missing))
+        np.add.at(counts, cells, self.counts)
+        return Histogram(shift, keys, counts, self.missing)
+
+    def compact(self) -> "Histogram":
+        seen = self.counts.any(axis=1)
+        return replace(self, keys=self.keys[seen], counts=self.counts[seen])
+
+    def _check(self) -> None:
+        require(0 <= self.shift <= 52 and self.keys.ndim == self.missing.ndim == 1, "a histogram has a wrong layout")
+        ordered = (self.keys[1:] > self.keys[:-1]).all() and np.isfinite([self.lows, self.highs]).all()
+        require(ordered and len(self.keys) <= MOST_CELLS, "a histogram's cells are not finite, few and in order")
+        require_counts(self.counts, (len(self.keys), len(self.missing)), "a histogram's counts")
+        require_counts(self.missing, self.missing.shape, "a histogram's missing counts")
+        require(self.counts.any(axis=1).all(), "a histogram has an empty cell")
+
+
+def _merged(parts: Sequence[Histogram]) -> Histogram:
+    shift = max(part.shift for part in parts)
+    keys = np.concatenate([part.keys >> np.uint64(shift - part.shift) for part in parts])
+    counts = np.concatenate([part.counts for part in parts])
+    merged = Histogram(shift, keys, counts, np.sum([part.missing for part in parts], axis=0))
+    distinct, more = np.unique(keys), 0
+    while np.count_nonzero(np.diff(distinct >> np.uint64(more))) >= MOST_CELLS:
+        more += 1
+    return merged.coarser(shift + more)
+
+
+def _removed(whole: Histogram, part: Histogram, column: int) -> Histogram:
+    if part.shift > whole.shift:
+        raise NotCounted(column, int(part.counts.sum(axis=0).argmax()), "that many different values")
+    taken, counts = part.coarser(whole.shift), whole.counts.copy()
+    at = np.searchsorted(whole.keys, taken.keys)
+    at[np.append(whole.keys, NO_KEY)[at] != taken.keys] = -1
+
+    def blame(cell: int, group: int) -> NotCounted:
+        return NotCounted(column, group, f"the value {taken.centres[cell]:.6g} that often")
+
+    counts[at] = subtract(pick_groups(counts, at, 0), taken.counts, blame)
+    missing = subtract(whole.missing, part.missing, lambda k: NotCounted(column, k, "a missing value that often"))
+    return Histogram(whole.shift, whole.keys, counts, missing).compact()
+
+
+@saved("histograms")
+@dataclass(frozen=True, eq=False)
+class Histograms(Statistics):
+    columns: tuple[Histogram, ...]
+
+    @classmethod
+    def of(cls, values: Floats, membership: Membership) -> "Histograms":
+        def strip(columns: slice) -> list[Histogram]:
+            return [Histogram.of(column, membership) for column in values[:, columns].T.copy()]
+
+        # Eight columns fill a cache line, so each line of the table is read once.
+        strips = map_ordered(strip, blocks(values.shape[1], 8))
+        return cls(tuple(histogram for done in strips for histogram in done))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.columns[0].missing), len(self.columns)
+
+    @property
+    def size(self) -> int:
+        return sum(column.counts.size for column in self.columns)
+
+    def merge(self, others: Sequence[Self]) -> "Histograms":
+        if not others:
+            return self
+        return Histograms(tuple(map(_merged, zip(*(part.columns for part in (self, *others)), strict=True))))
+
+    def remove(self, other: Self) -> "Histograms":
+        return Histograms(tuple(map(_removed, self.columns, other.columns, range(len(self.columns)))))
+
+    def scale(self, factor: float) -> "Histograms":
+        scaled = (replace(c, counts=c.counts * factor, missing=c.missing * factor) for c in self.columns)
+        return Histograms(tuple(column.compact() for column in scaled))
+
+    def regroup(self, sources: Indices) -> "Histograms":
+        moved = (
+            replace(c, counts=pick_groups(c.counts, sources, 1), missing=pick_groups(c.missing, sources, 0))
+            for c in self.columns
+        )
+        return Histograms(tuple(column.compact() for column in moved))
+
+    def varies(self) -> Flags:
+        return np.array([len(column.keys) + column.missing.any() > 1 for column in self.columns])
+
+    def _check(self) -> None:
+        require(len({len(column.missing) for column in self.columns}) == 1, "the histograms' classes differ")

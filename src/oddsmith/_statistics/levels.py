@@ -1,0 +1,107 @@
+"""How often each label of each category column occurred."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._data.batches import Levels
+from oddsmith._data.vocabulary import Vocabulary, union
+from oddsmith._errors import quote
+from oddsmith._kernels.counting import add_counts
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import NotCounted, Statistics, count_table, pick_groups, require_counts, subtract
+from oddsmith._statistics.membership import Membership
+
+
+@saved("level_counts")
+@dataclass(frozen=True, eq=False)
+class LevelCounts(Statistics):
+    vocabulary: Vocabulary
+    """The labels that occurred, tagged by column. The empty label counts missing cells."""
+    counts: Floats
+    """(V, K)."""
+    n_columns: int
+
+    @classmethod
+    def of(cls, batch: Levels, membership: Membership) -> "LevelCounts":
+        counts = count_table(len(batch.vocabulary), membership.n_groups)
+        add_counts(batch.codes, membership.groups, membership.shares, counts)
+        return cls(batch.vocabulary, counts, batch.codes.shape[1])._compact()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.counts.shape[1], self.n_columns
+
+    @property
+    def size(self) -> int:
+        return self.counts.size
+
+    @property
+    def is_missing(self) -> Flags:
+        return np.diff(self.vocabulary.offsets) == 0
+
+    def _compact(self) -> "LevelCounts":
+        seen = np.flatnonzero(self.counts.any(axis=1))
+        if len(seen) == len(self.counts):
+            return self
+        return LevelCounts(self.vocabulary.take(seen), self.counts[seen], self.n_columns)
+
+    def merge(self, others: Sequence[Self]) -> "LevelCounts":
+        parts = [self, *others]
+        vocabulary, numbers = union([part.vocabulary for part in parts])
+        counts = count_table(len(vocabulary), self.shape[0])
+        for part, entries in zip(parts, numbers, strict=True):
+            counts[entries] += part.counts
+        return LevelCounts(vocabulary, counts, self.n_columns)
+
+    def remove(self, other: Self) -> "LevelCounts":
+        def blame(entry: int, group: int) -> NotCounted:
+            label = other.vocabulary.strings[entry].as_py()
+            what = f"{quote(label) if label else 'a missing value'} that often"
+            return NotCounted(int(other.vocabulary.tags[entry]), group, what)
+
+        entries, counts = self.vocabulary.find(other.vocabulary), self.counts.copy()
+        counts[entries] = subtract(pick_groups(counts, entries.astype(np.int64), 0), other.counts, blame)
+        return LevelCounts(self.vocabulary, counts, self.n_columns)._compact()
+
+    def scale(self, factor: float) -> "LevelCounts":
+        return LevelCounts(self.vocabulary, self.counts * factor, self.n_columns)._compact()
+
+    def regroup(self, sources: Indices) -> "LevelCounts":
+        return LevelCounts(self.vocabulary, pick_groups(self.counts, sources, 1), self.n_columns)._compact()
+
+    def varies(self) -> Flags:
+        return np.bincount(self.vocabulary.tags, minlength=self.n_columns) > 1
+
+    def align(self, batch: Levels) -> Levels:
+        return Levels(self.find(batch.vocabulary).take(batch.codes), self.vocabulary)
+
+    def find(self, labels: Vocabulary) -> Codes:
+        """Return each label's entry or -1. An unseen label finds the one entry that differs only in case or spacing."""
+        entries = self.vocabulary.find(labels)
+        unseen = np.flatnonzero((entries < 0) & (np.diff(labels.offsets) > 0))
+        for entry, label in zip(unseen, labels.strings.take(unseen).to_pylist(), strict=True):
+            similar = self._by_loose_label.get((labels.tags[entry], _loose_label(label)), [])
+            entries[entry] = similar[0] if len(similar) == 1 else -1
+        return entries
+
+    @cached_property
+    def _by_loose_label(self) -> dict[tuple[int, str], list[int]]:
+        entries = defaultdict(list)
+        for entry, label in enumerate(self.vocabulary.strings.to_pylist()):
+            entries[int(self.vocabulary.tags[entry]), _loose_label(label)].append(entry)
+        return entries
+
+    def _check(self) -> None:
+        require(self.counts.ndim == 2 and (self.vocabulary.tags < self.n_columns).all(), "a label has no column")
+        require_counts(self.counts, (len(self.vocabulary), self.shape[0]), "the category counts")
+        require(self.counts.any(axis=1).all(), "a label was never counted")
+
+
+def _loose_label(label: str) -> str:
+    return " ".join(label.casefold().split())

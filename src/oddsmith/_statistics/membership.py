@@ -1,0 +1,57 @@
+"""Which groups each row belongs to, and how much."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._data.batches import sparse_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """Row i counts `shares[i, m]` times in group `groups[i, m]`. Labels give m = 1, an E-step m = K."""
+
+    groups: Codes
+    shares: Floats
+    n_groups: int
+
+    @classmethod
+    def hard(cls, labels: Codes, weights: Floats, n_groups: int) -> "Membership":
+        return cls(
+            np.require(labels[:, None], np.int32, "CW"), np.require(weights[:, None], np.float64, "CW"), n_groups
+        )
+
+    @classmethod
+    def soft(cls, shares: Floats) -> "Membership":
+        n_rows, n_groups = shares.shape
+        groups = np.tile(np.arange(n_groups, dtype=np.int32), (n_rows, 1))
+        return cls(groups, np.require(shares, np.float64, "CW"), n_groups)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, rows: slice | Indices) -> "Membership":
+        return Membership(self.groups[rows], self.shares[rows], self.n_groups)
+
+    @property
+    def labels(self) -> Codes:
+        return self.groups[:, 0]
+
+    @property
+    def weights(self) -> Floats:
+        return self.shares[:, 0]
+
+    @property
+    def left_out(self) -> Floats:
+        """What leave-one-out takes of each labelled row: one copy, so that weight 2 equals a repeated row."""
+        return np.minimum(self.weights, 1.0)
+
+    def totals(self) -> Floats:
+        return np.bincount(self.groups.ravel(), self.shares.ravel(), self.n_groups).astype(np.float64)
+
+    def by_group(self) -> csr_array:
+        """Return the (K, n) matrix that sums rows into groups."""
+        indptr = np.arange(len(self) + 1) * self.groups.shape[1]
+        return sparse_rows(self.shares.ravel(), self.groups.ravel(), indptr, self.n_groups).T.tocsr()

@@ -1,0 +1,141 @@
+"""How often each term occurred in each group. Most terms occur in few groups, so the table is sparse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array, hstack
+
+from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._data.batches import Bags, csr_parts, row_of_entry, sparse_rows
+from oddsmith._data.vocabulary import Vocabulary, union
+from oddsmith._errors import quote
+from oddsmith._parallel import blocks, map_ordered
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import NotCounted, Statistics, pick_groups, require_counts, subtract
+from oddsmith._statistics.membership import Membership
+
+
+@saved("term_counts")
+@dataclass(frozen=True, eq=False)
+class TermCounts(Statistics):
+    vocabulary: Vocabulary | None
+    """The terms that occurred in one text column; None where the terms are the columns of a matrix."""
+    indptr: Indices
+    groups: Codes
+    counts: Floats
+    """With `indptr` and `groups`, a (V, K) CSR table with sorted lines and no zeros."""
+    documents: Floats
+    """(K,) the rows counted."""
+
+    @classmethod
+    def of(cls, batch: Bags, membership: Membership) -> "TermCounts":
+        by_group = membership.by_group()
+        parts = blocks(membership.n_groups, -(-membership.n_groups // (1 + min(3, batch.counts.nnz >> 18))))
+        table = hstack(map_ordered(lambda groups: (by_group[groups] @ batch.counts).T, parts), format="csc")
+        return cls._build(batch.vocabulary, table.tocsr(), membership.totals())
+
+    @classmethod
+    def _build(cls, vocabulary: Vocabulary | None, table: csr_array, documents: Floats) -> "TermCounts":
+        table.sum_duplicates()
+        table.eliminate_zeros()
+        if vocabulary is not None and not np.diff(table.indptr).all():
+            seen = np.flatnonzero(np.diff(table.indptr))
+            vocabulary, table = vocabulary.take(seen), table[seen]
+        return cls(vocabulary, *csr_parts(table), documents)
+
+    @property
+    def table(self) -> csr_array:
+        return sparse_rows(self.counts, self.groups, self.indptr, len(self.documents))
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.indptr) - 1
+
+    @cached_property
+    def totals(self) -> Floats:
+        """(V,) each term's count over all groups."""
+        return self.table @ np.ones(len(self.documents))
+
+    @property
+    def kinds(self) -> Codes:
+        """(V,) each term's n-gram order, as a number from 0."""
+        return np.zeros(self.n_terms, np.int32) if self.vocabulary is None else self.vocabulary.tags
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.documents), self.n_terms if self.vocabulary is None else 1
+
+    @property
+    def size(self) -> int:
+        return len(self.counts) + self.n_terms
+
+    def merge(self, others: Sequence[Self]) -> "TermCounts":
+        if not others:
+            return self
+        parts, vocabulary = [self, *others], None
+        numbers = [np.arange(self.n_terms, dtype=np.int32)] * len(parts)
+        if vocabularies := [part.vocabulary for part in parts if part.vocabulary is not None]:
+            vocabulary, numbers = union(vocabularies)
+        terms = np.concatenate([np.repeat(n, np.diff(part.indptr)) for n, part in zip(numbers, parts, strict=True)])
+        entries = np.concatenate([p.counts for p in parts]), (terms, np.concatenate([p.groups for p in parts]))
+        table = coo_array(entries, shape=(self.n_terms if vocabulary is None else len(vocabulary), self.shape[0]))
+        return self._build(vocabulary, table.tocsr(), sum((o.documents for o in others), self.documents))
+
+    def remove(self, other: Self) -> "TermCounts":
+        terms = row_of_entry(other.table)
+
+        def blame(entry: int) -> NotCounted:
+            term, group = int(terms[entry]), int(other.groups[entry])
+            if other.vocabulary is None:
+                return NotCounted(term, group, "counts that large")
+            return NotCounted(0, group, f"{quote(other.vocabulary.strings[term].as_py())} that often")
+
+        wanted = self._find(other.vocabulary)[terms].astype(np.int64) * self.shape[0] + other.groups
+        cells = np.append(row_of_entry(self.table) * self.shape[0] + self.groups, np.iinfo(np.int64).max)
+        at, counts = np.searchsorted(cells, wanted), np.append(self.counts, 0.0)
+        counts[at] = subtract(np.where(cells[at] == wanted, counts[at], 0.0), other.counts, blame)
+        documents = subtract(self.documents, other.documents, lambda k: NotCounted(0, k, "that many rows"))
+        if (orphans := (counts[:-1] > 0) & (documents[self.groups] == 0)).any():
+            raise NotCounted(0, int(self.groups[orphans.argmax()]), "those rows")
+        table = sparse_rows(counts[:-1], self.groups.copy(), self.indptr.copy(), self.shape[0])
+        return self._build(self.vocabulary, table, documents)
+
+    def scale(self, factor: float) -> "TermCounts":
+        return self._build(self.vocabulary, self.table * factor, self.documents * factor)
+
+    def regroup(self, sources: Indices) -> "TermCounts":
+        kept = np.flatnonzero(sources >= 0)
+        mover = csr_array((np.ones(len(kept)), (sources[kept], kept)), shape=(self.shape[0], len(sources)))
+        return self._build(self.vocabulary, self.table @ mover, pick_groups(self.documents, sources, 0))
+
+    def varies(self) -> Flags:
+        return np.full(self.shape[1], self.n_terms > 0)
+
+    def _find(self, terms: Vocabulary | None) -> Codes:
+        if self.vocabulary is None or terms is None:
+            return np.arange(self.n_terms, dtype=np.int32)
+        return self.vocabulary.find(terms)
+
+    def align(self, batch: Bags) -> Bags:
+        """An unseen term becomes a stored zero, which spares the rows a compaction."""
+        if batch.vocabulary is self.vocabulary:
+            return batch
+        rows = batch.counts
+        if self.n_terms == 0:
+            return Bags(csr_array((rows.shape[0], 0)), self.vocabulary)
+        terms = self._find(batch.vocabulary).take(rows.indices)
+        counts = rows.data * (terms >= 0)
+        return Bags(sparse_rows(counts, np.maximum(terms, 0, out=terms), rows.indptr, self.n_terms), self.vocabulary)
+
+    def _check(self) -> None:
+        require(self.documents.ndim == self.groups.ndim == self.indptr.ndim == 1, "the term counts are not flat")
+        require(self.vocabulary is None or len(self.vocabulary) == self.n_terms, "the terms and their counts differ")
+        require(self.n_terms >= 0 and self.indptr[0] == 0 and self.indptr[-1] == len(self.groups), "bad term offsets")
+        in_range = ((self.groups >= 0) & (self.groups < len(self.documents))).all()
+        require(in_range and (self.indptr[1:] >= self.indptr[:-1]).all(), "a term count is out of range")
+        require_counts(self.counts, self.groups.shape, "the term counts")
+        require_counts(self.documents, self.documents.shape, "the document counts")
+        require(self.table.has_canonical_format and self.counts.all(), "the term counts are not sorted or hold zeros")

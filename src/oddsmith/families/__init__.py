@@ -1,0 +1,26 @@
+"""Families of distributions: a prior and options, with nothing learned. Any of them fits any generative model.
+
+In every family `alpha` is the prior's weight in pseudo-counts, and `alpha=0` gives the maximum-likelihood estimate.
+`alpha="auto"` lets a calibrated model tune it; otherwise it means 1, or 0 for `Gaussian`.
+"""
+
+from oddsmith.families._base import Family
+from oddsmith.families._binned import Binned
+from oddsmith.families._categorical import Categorical
+from oddsmith.families._counts import Bernoulli, Binomial, Geometric, Poisson
+from oddsmith.families._gaussian import Gaussian
+from oddsmith.families._multinomial import Multinomial
+from oddsmith.families._text import Text
+
+__all__ = [
+    "Bernoulli",
+    "Binned",
+    "Binomial",
+    "Categorical",
+    "Family",
+    "Gaussian",
+    "Geometric",
+    "Multinomial",
+    "Poisson",
+    "Text",
+]

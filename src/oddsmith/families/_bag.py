@@ -1,0 +1,165 @@
+"""The multinomial density over a sparse table of term counts, which text and count matrices share.
+
+log P(term | k) = gain[term, k] + floor[k], where gain = log(1 + count / alpha) is zero wherever the count is.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+from scipy.special import gammaln
+
+from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._data.batches import Bags, csr_parts, row_of_entry, with_values
+from oddsmith._kernels.counting import add_sparse_product, leave_terms_out
+from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import ratio
+from oddsmith._statistics.terms import TermCounts
+from oddsmith.families._base import HeldOut
+from oddsmith.families._density import Density, Landmarks, Spell, difference, log, times
+
+LENGTH_POWERS = np.array([0.0, 0.5, 1.0])
+"""A document of L terms has its score scaled by a mix of (1 + L) ** -power, since its words are not independent."""
+ONCE = 1e-13
+"""The least total count that is more than rounding."""
+_MOST_SHOWN_CELLS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class BagDensity(Density):
+    statistics: TermCounts
+    alpha: float
+    least: float
+    """Terms with a smaller total count are not in the vocabulary."""
+    n_kinds: int
+    weights: Floats | None = None
+    """(kinds, powers)."""
+
+    @cached_property
+    def alive(self) -> Flags:
+        return self.statistics.totals >= self.least
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """(K,) the count of all living terms."""
+        return self.statistics.table.T @ self.alive.astype(np.float64)
+
+    @cached_property
+    def gains(self) -> Floats:
+        return np.log1p(self.statistics.counts / self.alpha) if self.alpha else np.log(self.statistics.counts)
+
+    @cached_property
+    def floor(self) -> Floats:
+        return -np.log(np.maximum(self._denominator(self.sizes, self.alive.sum(), self.alpha), 1e-300))
+
+    @staticmethod
+    def _denominator(sizes: Floats, n_terms: Floats | np.integer, alpha: float) -> Floats:
+        # Without a prior, a group with no terms at all is uniform.
+        return sizes / alpha + n_terms if alpha else np.where(sizes > 0, sizes, n_terms)
+
+    @property
+    def n_parameters(self) -> int:
+        return max(int(self.alive.sum()) - 1, 0) * len(self.sizes)
+
+    @property
+    def weight_shape(self) -> tuple[int, int]:
+        return self.n_kinds, len(LENGTH_POWERS)
+
+    def tempered(self, weights: Floats) -> Self:
+        return replace(self, weights=weights)
+
+    def _factors(self, lengths: Floats) -> Floats:
+        if self.weights is None:
+            return np.ones_like(lengths)
+        return ((1 + lengths[..., None]) ** -LENGTH_POWERS * self.weights).sum(axis=-1)
+
+    def _scaled(self, batch: Bags) -> csr_array:
+        """Return the counts of living terms, times their row's factor."""
+        rows = batch.counts
+        values = rows.data if self.least <= ONCE and self.alpha else rows.data * self.alive.take(rows.indices)
+        if self.weights is not None:
+            cells = row_of_entry(rows) * self.n_kinds + self.statistics.kinds.take(rows.indices)
+            lengths = np.bincount(cells, values, rows.shape[0] * self.n_kinds).reshape(-1, self.n_kinds)
+            values = values * self._factors(lengths).take(cells)
+        return rows if values is rows.data else with_values(rows, values)
+
+    def add_log_density(self, batch: Bags, out: Floats) -> None:
+        rows, table = self._scaled(batch), (self.statistics.indptr, self.statistics.groups)
+        add_sparse_product(*csr_parts(rows), *table, self.gains, out)
+        out += rows.sum(axis=1)[:, None] * self.floor
+        if self.alpha == 0:
+            present, known = with_values(rows, np.sign(rows.data)), np.zeros_like(out)
+            add_sparse_product(*csr_parts(present), *table, np.ones_like(self.gains), known)
+            out[(known < present.sum(axis=1)[:, None]) & (self.sizes > 0)] = -np.inf
+
+    def log_base(self, batch: Bags) -> Floats | float:
+        """The multinomial coefficient; text is a sequence of terms, and has none."""
+        if self.statistics.vocabulary is not None:
+            return 0.0
+        rows = self._scaled(batch)
+        return gammaln(rows.sum(axis=1) + 1) - with_values(rows, gammaln(rows.data + 1)).sum(axis=1)
+
+    def _log_probability(self, counts: Floats, groups: Codes | slice) -> Floats:
+        if self.alpha:
+            return np.log1p(counts / self.alpha) + self.floor[groups]
+        return np.where(self.sizes[groups] > 0, log(counts), 0.0) + self.floor[groups]
+
+    def contrast(self, batch: Bags, first: Codes, second: Codes) -> csr_array:
+        rows, table = self._scaled(batch), self.statistics.table
+        if not rows.nnz:
+            return rows
+        owners = row_of_entry(rows)
+        one, other = (self._log_probability(table[rows.indices, k[owners]], k[owners]) for k in (first, second))
+        return with_values(rows, times(rows.data, difference(one, other)))
+
+    def leave_one_out(self, batch: Bags, membership: Membership) -> HeldOut:
+        # Without a prior, a tiny one stands in: what would be impossible scores about -460.
+        statistics, (n_rows, n_groups) = self.statistics, (len(membership), membership.n_groups)
+        density = self if self.alpha else replace(self, alpha=1e-200)
+        scores, lengths = np.zeros((n_rows, self.n_kinds, n_groups)), np.zeros((n_rows, self.n_kinds))
+        removed, vanished = np.zeros((n_rows, n_groups)), np.zeros(n_rows)
+        leave_terms_out(
+            *csr_parts(batch.counts),
+            *(membership.labels.copy(), membership.left_out),
+            *(statistics.indptr, statistics.groups, statistics.counts, density.gains),
+            *(statistics.totals, statistics.kinds, self.least, density.alpha),
+            *(scores, lengths, removed, vanished),
+        )
+        sizes = np.where(self.sizes - removed > ONCE * self.sizes, self.sizes - removed, 0.0)
+        denominator = self._denominator(sizes, self.alive.sum() - vanished[:, None], density.alpha)
+        return HeldOut(scores - lengths[:, :, None] * np.log(np.maximum(denominator, 1.0))[:, None, :], lengths)
+
+    def landmarks(self, statistics: TermCounts, spell: Spell) -> Landmarks:
+        totals, vocabulary = statistics.totals * self.alive, statistics.vocabulary
+        if vocabulary is None:
+            return Landmarks(np.arange(len(totals))[None, :], totals[None, :], lambda i, j: "each count")
+        terms = np.argsort(-totals, kind="stable")[: max(1, _MOST_SHOWN_CELLS // len(self.sizes)), None]
+        return Landmarks(terms, totals[terms], lambda i, j: vocabulary.strings[terms[i, 0]].as_py())
+
+    def at_landmarks(self, probe: Indices) -> Floats:
+        """The evidence of one more occurrence, in a document of average length."""
+        terms, statistics = probe.ravel(), self.statistics
+        lengths = (
+            np.bincount(statistics.kinds, statistics.totals * self.alive, self.n_kinds) / statistics.documents.sum()
+        )
+        factors = self._factors(lengths)[statistics.kinds[terms], None]
+        scores = times(factors, self._log_probability(statistics.table[terms].toarray(), slice(None)))
+        return scores.reshape(*probe.shape, len(self.sizes))
+
+    def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
+        """Draw terms of the first kind, as many as a Poisson law with the group's mean length says."""
+        terms = np.flatnonzero(self.alive & (self.statistics.kinds == 0))
+        table, drawn = self.statistics.table[terms].tocsc(), [terms[:0]] * len(groups)
+        lengths = rng.poisson(ratio(table.sum(axis=0), self.statistics.documents)[groups])
+        for group in np.unique(groups[lengths > 0]):
+            rows, shares = np.flatnonzero(groups == group), table[:, [group]].toarray()[:, 0] + self.alpha
+            picks = rng.choice(terms, lengths[rows].sum(), p=shares / shares.sum())
+            for row, picked in zip(rows, np.split(picks, lengths[rows].cumsum()[:-1]), strict=True):
+                drawn[row] = picked
+        if (vocabulary := self.statistics.vocabulary) is not None:
+            return [pa.array([" ".join(vocabulary.strings.take(row).to_pylist()) for row in drawn], pa.large_string())]
+        counts = np.array([np.bincount(row, minlength=len(self.alive)) for row in drawn]).reshape(-1, len(self.alive))
+        return [pa.array(column) for column in counts.T]

@@ -1,0 +1,85 @@
+"""The private protocol that lets one family serve every model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from oddsmith._arrays import Floats, Indices
+from oddsmith._data.columns import Columns
+from oddsmith._data.kinds import Kind
+from oddsmith._options import number
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.membership import Membership
+from oddsmith.families._density import Density
+
+Alpha: TypeAlias = float | Literal["auto"]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Log densities of rows that the statistics did not see, up to a constant for each row and term."""
+
+    scores: Floats
+    """(n, terms, K). A term is a column, or an n-gram order."""
+    lengths: Floats | None = None
+    """(n, terms) for bags of words: how many words each score is a sum of."""
+
+
+class View(ABC):
+    """One way to read statistics as a density. The tuned layer weighs several views of the same counts."""
+
+    @abstractmethod
+    def _estimate(self, statistics: Any) -> Density:
+        """Return the K distributions that these statistics and this prior give."""
+
+    @abstractmethod
+    def _leave_one_out(self, statistics: Any, batch: Any, membership: Membership) -> HeldOut:
+        """Score labelled rows of an aligned batch, each as if it had not been counted."""
+
+    @abstractmethod
+    def _suits(self, statistics: Statistics) -> bool:
+        """Return whether loaded statistics are of the kind and size that this reads."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Family(View):
+    """The base of all families. It is for type annotations, and not for subclassing."""
+
+    alpha: Alpha = "auto"
+
+    _kinds: ClassVar[tuple[Kind, ...]] = (Kind.NUMBER,)
+    """The kinds of column that it reads; a column that looks like another kind is read as the first."""
+    _textbook_alpha: ClassVar[float] = 1.0
+    _tuned_alphas: ClassVar[tuple[float, ...]] = (1.0,)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.alpha, str) and self.alpha == "auto"):
+            self._set(alpha=number("alpha", self.alpha, 0.0, 1e100))
+
+    def __repr__(self) -> str:
+        changed = (f for f in fields(self) if getattr(self, f.name) != f.default)
+        return f"{type(self).__name__}({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
+
+    def _set(self, **checked: object) -> None:
+        vars(self).update(checked)
+
+    @property
+    def _alpha(self) -> float:
+        return self._textbook_alpha if self.alpha == "auto" else self.alpha
+
+    def _blocks(self, columns: Indices) -> list[Indices]:
+        """Split columns into the blocks that are counted together."""
+        return [columns]
+
+    @abstractmethod
+    def _read(self, columns: Columns) -> Any:
+        """Check raw columns, and return them as a batch."""
+
+    @abstractmethod
+    def _summarize(self, batch: Any, membership: Membership) -> Statistics:
+        """Return the batch's statistics by group."""
+
+    def _views(self, statistics: Any) -> Sequence[View]:
+        """Return what the tuned layer may weigh, with every choice that depends on the data fixed."""
+        return [replace(self, alpha=alpha) for alpha in self._tuned_alphas] if self.alpha == "auto" else [self]

@@ -1,0 +1,157 @@
+"""Numeric columns cut into ranges, which assumes nothing about their shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._data.columns import Columns
+from oddsmith._data.kinds import Kind
+from oddsmith._options import choice
+from oddsmith._parallel import map_ordered
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.histograms import Histogram, Histograms
+from oddsmith._statistics.membership import Membership
+from oddsmith.families._base import Family, HeldOut, View
+from oddsmith.families._cuts import cuts_at, evidence_cuts, quantile_borders
+from oddsmith.families._density import Landmarks, Spell, draw
+from oddsmith.families._level_table import MISSING_CHOICES, LevelTable, Missing
+from oddsmith.families._trend import Trend
+
+_TUNED_ALPHA = 0.1
+
+
+@saved("binned")
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Binned(Family):
+    """A histogram for each column, with the cuts that describe the labels most briefly.
+
+    A column that says nothing about the labels gets no cut. In a calibrated model, smooth trends through the same
+    counts are weighed beside the bins.
+
+    Args:
+        alpha: Pseudo-counts of each bin.
+        missing: As for `Categorical`.
+    """
+
+    missing: Missing = "auto"
+
+    _kinds = (Kind.NUMBER, Kind.DATE, Kind.FLAG)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choice("missing", self.missing, MISSING_CHOICES)
+
+    def _read(self, columns: Columns) -> Floats:
+        return columns.numbers()
+
+    def _summarize(self, batch: Floats, membership: Membership) -> Histograms:
+        return Histograms.of(batch, membership)
+
+    def _suits(self, statistics: Statistics) -> bool:
+        return isinstance(statistics, Histograms)
+
+    def _bins(self, statistics: Histograms, alpha: float, count_missing: bool) -> "Bins":
+        return Bins(tuple(map_ordered(evidence_cuts, statistics.columns)), alpha, count_missing)
+
+    def _estimate(self, statistics: Histograms) -> "BinnedDensity":
+        return self._bins(statistics, self._alpha, self.missing == "level")._estimate(statistics)
+
+    def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
+        density = self._estimate(statistics)
+        return density.leave_one_out(density.codes(batch), membership)
+
+    def _views(self, statistics: Histograms) -> Sequence[View]:
+        bins = self._bins(statistics, _TUNED_ALPHA if self.alpha == "auto" else self.alpha, self.missing != "skip")
+        return [bins, Trend.of(statistics, tied=True), Trend.of(statistics, tied=False)]
+
+
+@saved("bins")
+@dataclass(frozen=True, eq=False)
+class Bins(View):
+    """Histograms read at fixed cuts."""
+
+    cuts: tuple[Floats, ...]
+    alpha: float
+    count_missing: bool
+
+    def _estimate(self, statistics: Histograms) -> "BinnedDensity":
+        tables = []
+        for cuts, histogram in zip(self.cuts, statistics.columns, strict=True):
+            table = np.zeros((len(cuts) + 2, len(histogram.missing)))
+            np.add.at(table, np.searchsorted(cuts, histogram.centres), histogram.counts)
+            table[-1] = histogram.missing * self.count_missing
+            tables.append(table)
+        column = np.repeat(np.arange(len(tables), dtype=np.int32), [len(table) for table in tables])
+        return BinnedDensity(np.concatenate(tables), column, self.alpha, np.ones(len(tables)), self.cuts, statistics)
+
+    def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
+        density = self._estimate(statistics)
+        return density.leave_one_out(density.codes(batch), membership)
+
+    def _suits(self, statistics: Statistics) -> bool:
+        return isinstance(statistics, Histograms) and len(statistics.columns) == len(self.cuts)
+
+    def _check(self) -> None:
+        in_order = (cuts.ndim == 1 and np.isfinite(cuts).all() and (np.diff(cuts) > 0).all() for cuts in self.cuts)
+        require(all(in_order) and self.alpha >= 0, "the cuts of a column are not in order")
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedDensity(LevelTable):
+    """A column's levels are its bins and then one for missing."""
+
+    cuts: tuple[Floats, ...]
+    histograms: Histograms
+
+    @cached_property
+    def _first_level(self) -> Indices:
+        return np.searchsorted(self.column, np.arange(len(self.cuts)))
+
+    def codes(self, batch: Floats) -> Codes:
+        codes = np.empty(batch.shape, np.int32)
+        for j, cuts in enumerate(self.cuts):
+            # NaN sorts after infinity, and so lands in the last level.
+            codes[:, j] = self._first_level[j] + np.searchsorted(np.append(cuts, np.inf), batch[:, j])
+        return codes
+
+    def landmarks(self, statistics: Histograms, spell: Spell) -> Landmarks:
+        ranges = [_ranges(histogram, cuts) for histogram, cuts in zip(statistics.columns, self.cuts, strict=True)]
+        shape = 1 + max(len(lows) for lows, *_ in ranges), len(ranges)
+        probe, rows = np.full(shape, np.nan), np.zeros(shape)
+        for j, (_, medians, _, sizes) in enumerate(ranges):
+            probe[: len(sizes), j], rows[: len(sizes), j] = medians, sizes
+            rows[-1, j] = statistics.columns[j].missing.sum()
+
+        def label(i: int, j: int) -> str:
+            lows, _, highs, _ = ranges[j]
+            return "missing" if i >= len(lows) else " to ".join(dict.fromkeys([spell(j, lows[i]), spell(j, highs[i])]))
+
+        return Landmarks(probe, rows, label)
+
+    def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
+        """Draw a bin by the group, then one of the values seen in that bin."""
+        columns = []
+        for j, (cuts, histogram) in enumerate(zip(self.cuts, self.histograms.columns, strict=True)):
+            values = np.full(len(groups), np.nan)
+            if len(histogram.keys):
+                bins = draw(self.probabilities[self.column == j], groups, rng)
+                inside = np.searchsorted(cuts, histogram.centres)[:, None] == np.arange(len(cuts) + 1)
+                seen = bins <= len(cuts)
+                values[seen] = histogram.centres[draw(inside * histogram.counts.sum(axis=1)[:, None], bins[seen], rng)]
+            columns.append(pa.array(values, from_pandas=True))
+        return columns
+
+
+def _ranges(histogram: Histogram, cuts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the least, median and greatest value and the rows of each bin; of thirds if there is no cut."""
+    cuts = cuts if len(cuts) else cuts_at(histogram, quantile_borders(histogram, 3))
+    values, running = histogram.centres, np.append(0.0, histogram.counts.sum(axis=1).cumsum())
+    borders = np.unique([0, *np.searchsorted(values, cuts, "right"), len(values)])
+    first, last = borders[:-1], borders[1:]
+    middle = np.searchsorted(running, (running[first] + running[last]) / 2).clip(first + 1, last) - 1
+    return values[first], values[middle], values[last - 1], running[last] - running[first]

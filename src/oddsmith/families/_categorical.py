@@ -1,0 +1,99 @@
+"""Columns of labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._arrays import Codes
+from oddsmith._data.batches import Levels
+from oddsmith._data.columns import Columns
+from oddsmith._data.kinds import Kind
+from oddsmith._data.vocabulary import Vocabulary
+from oddsmith._options import choice
+from oddsmith._records import saved
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.levels import LevelCounts
+from oddsmith._statistics.membership import Membership
+from oddsmith.families._base import Family, HeldOut, View
+from oddsmith.families._density import Landmarks, Spell, draw
+from oddsmith.families._level_table import MISSING_CHOICES, LevelTable, Missing
+
+_MOST_SHOWN = 100
+
+
+@saved("categorical")
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Categorical(Family):
+    """One of several labels in each column. P(label) = (count + alpha) / (n + alpha * labels).
+
+    A label that training never saw is skipped.
+
+    Args:
+        alpha: Pseudo-counts of each label.
+        missing: "skip" ignores a missing cell, and "level" learns from it as from one more label.
+            "auto" is "level" in a calibrated model, and "skip" otherwise.
+    """
+
+    missing: Missing = "auto"
+
+    _kinds = (Kind.CATEGORY, Kind.FLAG)
+    _tuned_alphas = (0.1,)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choice("missing", self.missing, MISSING_CHOICES)
+
+    def _read(self, columns: Columns) -> Levels:
+        return columns.levels()
+
+    def _summarize(self, batch: Levels, membership: Membership) -> LevelCounts:
+        return LevelCounts.of(batch, membership)
+
+    def _suits(self, statistics: Statistics) -> bool:
+        return isinstance(statistics, LevelCounts)
+
+    def _estimate(self, statistics: LevelCounts) -> "CategoricalDensity":
+        counts = statistics.counts if self.missing == "level" else statistics.counts * ~statistics.is_missing[:, None]
+        vocabulary = statistics.vocabulary
+        return CategoricalDensity(counts, vocabulary.tags, self._alpha, np.ones(statistics.n_columns), vocabulary)
+
+    def _leave_one_out(self, statistics: LevelCounts, batch: Levels, membership: Membership) -> HeldOut:
+        return self._estimate(statistics).leave_one_out(batch.codes, membership)
+
+    def _views(self, statistics: LevelCounts) -> Sequence[View]:
+        return Family._views(replace(self, missing="level") if self.missing == "auto" else self, statistics)
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalDensity(LevelTable):
+    vocabulary: Vocabulary
+
+    def codes(self, batch: Levels) -> Codes:
+        return batch.codes
+
+    def landmarks(self, statistics: LevelCounts, spell: Spell) -> Landmarks:
+        rows = statistics.counts.sum(axis=1)
+        order = np.lexsort((-rows, self.column))
+        rank = np.arange(len(order)) - np.searchsorted(self.column[order], self.column[order])
+        shown, rank = order[rank < _MOST_SHOWN], rank[rank < _MOST_SHOWN]
+        codes = np.full((rank.max(initial=0) + 1, len(self.weights)), -1, np.int32)
+        codes[rank, self.column[shown]] = shown
+        labels = self.vocabulary.strings
+        return Landmarks(
+            Levels(codes, self.vocabulary),
+            np.append(rows, 0.0)[codes],
+            lambda i, j: labels[codes[i, j]].as_py() or "missing",
+        )
+
+    def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
+        columns = []
+        for j, n_levels in enumerate(self.n_levels):
+            levels = np.flatnonzero(self.column == j)
+            drawn = (
+                levels[draw(self.probabilities[levels], groups, rng)] if n_levels else np.zeros(len(groups), np.int64)
+            )
+            missing = (np.diff(self.vocabulary.offsets)[drawn] == 0) | (n_levels == 0)
+            columns.append(self.vocabulary.strings.take(pa.array(drawn, mask=missing)))
+        return columns

@@ -1,0 +1,107 @@
+"""What a fitted set of K distributions can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Codes, Floats
+
+Spell = Callable[[int, float], str]
+"""Writes a value of one of the block's columns for people, as a number or a date."""
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Up to m typical values of each of d columns, at which a model's evidence is shown."""
+
+    probe: Any
+    rows: Floats
+    """(m, d) how many training rows each stands for; 0 for padding."""
+    label: Callable[[int, int], str]
+
+
+class Density(ABC):
+    """K distributions over a block of columns. Batches must be aligned with the statistics that it came from."""
+
+    @property
+    @abstractmethod
+    def n_parameters(self) -> int:
+        """The free parameters of all K distributions."""
+
+    @property
+    @abstractmethod
+    def weight_shape(self) -> tuple[int, int]:
+        """The shape of the weights that `tempered` takes: terms, by ways of scaling with length."""
+
+    @abstractmethod
+    def add_log_density(self, batch: Any, out: Floats) -> None:
+        """Add each row's log densities, less `log_base`, to an (n, K) block."""
+
+    def log_base(self, batch: Any) -> Floats | float:
+        """Return the part of each row's log density that is the same in every group."""
+        return 0.0
+
+    @abstractmethod
+    def tempered(self, weights: Floats) -> Self:
+        """Return a scorer in which each term's log density is multiplied by its weight."""
+
+    @abstractmethod
+    def contrast(self, batch: Any, first: Codes, second: Codes) -> csr_array:
+        """Return each column's or word's share of log p(row | first) - log p(row | second)."""
+
+    @abstractmethod
+    def landmarks(self, statistics: Any, spell: Spell) -> Landmarks:
+        """Return the values at which to show the evidence."""
+
+    @abstractmethod
+    def at_landmarks(self, probe: Any) -> Floats:
+        """Return (m, d, K) log densities at the landmarks of any view of the same statistics."""
+
+    @abstractmethod
+    def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
+        """Draw a row from each given group, as one array a column."""
+
+
+class ColumnDensity(Density):
+    """A density that is a product over its columns."""
+
+    @abstractmethod
+    def by_column(self, batch: Any) -> Floats:
+        """Return the (n, d, K) log densities of the cells, with 0 for those that are skipped."""
+
+    def contrast(self, batch: Any, first: Codes, second: Codes) -> csr_array:
+        scores, rows = self.by_column(batch), np.arange(len(first))
+        return csr_array(difference(scores[rows, :, first], scores[rows, :, second]))
+
+    def at_landmarks(self, probe: Any) -> Floats:
+        return self.by_column(probe)
+
+
+def difference(first: Floats, second: Floats) -> Floats:
+    """Return first - second, where a value that is impossible in both favours neither."""
+    return np.subtract(first, second, out=np.zeros(np.broadcast(first, second).shape), where=first != second)
+
+
+def times(weight: Floats, log_values: Floats) -> Floats:
+    """Return the product, with 0 * -inf = 0."""
+    return np.multiply(weight, log_values, out=np.zeros(np.broadcast(weight, log_values).shape), where=weight != 0)
+
+
+def log(values: Floats) -> Floats:
+    """Return logarithms, with log 0 = -inf and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def draw(probabilities: Floats, groups: Codes, rng: np.random.Generator) -> Codes:
+    """Draw an outcome for each group from the columns of a (V, K) table, which need not be normalised."""
+    outcomes = np.empty(len(groups), np.int32)
+    for group in np.unique(groups):
+        chosen, column = groups == group, probabilities[:, group]
+        outcomes[chosen] = rng.choice(len(column), chosen.sum(), p=column / column.sum())
+    return outcomes

@@ -1,0 +1,91 @@
+"""Smoothed frequency tables for a block of discrete columns, which categories and bins share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._kernels.counting import add_table_rows
+from oddsmith._statistics.base import ROUNDING
+from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import ratio
+from oddsmith.families._base import HeldOut
+from oddsmith.families._density import ColumnDensity, log, times
+
+Missing: TypeAlias = Literal["auto", "skip", "level"]
+MISSING_CHOICES: tuple[Missing, ...] = ("auto", "skip", "level")
+
+
+@dataclass(frozen=True, eq=False)
+class LevelTable(ColumnDensity):
+    """P(level | k) = (count + alpha) / (the column's count + alpha * its levels). A level never counted is skipped."""
+
+    counts: Floats
+    """(V, K), the levels of all columns stacked."""
+    column: Codes
+    """(V,) each level's column."""
+    alpha: float
+    weights: Floats
+    """(d,)."""
+
+    @abstractmethod
+    def codes(self, batch: Any) -> Codes:
+        """Return the (n, d) level of each cell, or -1."""
+
+    @cached_property
+    def n_levels(self) -> Floats:
+        return np.bincount(self.column, self.counts.any(axis=1), len(self.weights)).astype(np.float64)
+
+    @cached_property
+    def totals(self) -> Floats:
+        """(d, K)."""
+        totals = np.zeros((len(self.weights), self.counts.shape[1]))
+        np.add.at(totals, self.column, self.counts)
+        return totals
+
+    def _smoothed(self, counts: Floats, totals: Floats, n_levels: Floats) -> Floats:
+        if self.alpha > 0:
+            return ratio(counts + self.alpha, totals + self.alpha * n_levels[..., None])
+        # A group with no value in a column has no frequencies of its own.
+        pooled = ratio(counts.sum(-1, keepdims=True), totals.sum(-1, keepdims=True))
+        return np.where(totals > 0, ratio(counts, totals), pooled)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        smoothed = self._smoothed(self.counts, self.totals[self.column], self.n_levels[self.column])
+        return smoothed * self.counts.any(axis=1, keepdims=True)
+
+    @cached_property
+    def _log_table(self) -> Floats:
+        """With a last line of zeros, which the code -1 finds."""
+        weights = (self.weights[self.column] * self.counts.any(axis=1))[:, None]
+        return np.pad(times(weights, log(self.probabilities)), ((0, 1), (0, 0)))
+
+    @property
+    def n_parameters(self) -> int:
+        return int(np.maximum(self.n_levels - 1, 0).sum()) * self.counts.shape[1]
+
+    @property
+    def weight_shape(self) -> tuple[int, int]:
+        return len(self.weights), 1
+
+    def add_log_density(self, batch: Any, out: Floats) -> None:
+        add_table_rows(self.codes(batch), self._log_table, out)
+
+    def by_column(self, batch: Any) -> Floats:
+        return self._log_table[self.codes(batch)]
+
+    def tempered(self, weights: Floats) -> Self:
+        return replace(self, weights=weights[:, 0])
+
+    def leave_one_out(self, codes: Codes, membership: Membership) -> HeldOut:
+        own = (np.arange(membership.n_groups) == membership.groups) * membership.left_out[:, None]
+        before = np.pad(self.counts, ((0, 1), (0, 0)))[codes]
+        counts, totals = before - own[:, None, :], self.totals - own[:, None, :]
+        counts *= counts > ROUNDING * before
+        totals *= totals > ROUNDING * self.totals
+        # A level that only this row has would be unseen, and so skipped.
+        return HeldOut(times(counts.any(axis=2, keepdims=True), log(self._smoothed(counts, totals, self.n_levels))))

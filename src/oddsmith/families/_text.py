@@ -1,0 +1,118 @@
+"""Free text, as a bag of words, characters and their n-grams."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from oddsmith._arrays import Indices
+from oddsmith._data.batches import Bags
+from oddsmith._data.cells import Cells
+from oddsmith._data.columns import Columns
+from oddsmith._data.frames import as_arrow
+from oddsmith._data.kinds import Kind
+from oddsmith._data.levels import to_text
+from oddsmith._data.tokeniser import Tokeniser
+from oddsmith._errors import OptionError
+from oddsmith._options import number, switch, whole
+from oddsmith._records import saved
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.terms import TermCounts
+from oddsmith.families._bag import ONCE, BagDensity
+from oddsmith.families._base import Family, HeldOut
+
+Orders: TypeAlias = int | tuple[int, int]
+LONGEST_NGRAM = 10
+
+
+def _checked_orders(name: str, value: Any) -> Orders:
+    if not isinstance(value, tuple | list):
+        return whole(name, value, 0, LONGEST_NGRAM)
+    if len(value) != 2:
+        raise OptionError(f"{name} must be the longest n-gram, or a pair (shortest, longest), not {value!r}")
+    shortest = whole(f"the start of {name}", value[0], 1, LONGEST_NGRAM)
+    return shortest, whole(f"the end of {name}", value[1], shortest, LONGEST_NGRAM)
+
+
+def _spread(orders: Orders) -> tuple[int, ...]:
+    shortest, longest = orders if isinstance(orders, tuple) else (1, orders)
+    return tuple(range(shortest, longest + 1))
+
+
+@saved("text")
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Text(Family):
+    """A multinomial over the terms of a text column. P(term) = (count + alpha) / (total + alpha * terms).
+
+    Words are runs of letters, digits and their marks, case-folded and in NFKC form. An emoji, or a character of an
+    unspaced script such as Chinese, is a word by itself. Terms that training never saw are skipped.
+
+    Args:
+        alpha: Pseudo-counts of each term.
+        ngrams: The longest run of words, or (shortest, longest); 0 for no words.
+        char_ngrams: The same for runs of characters; 0 for none.
+        binary: Whether a term counts once in a document, however often it occurs.
+        min_count: Terms with a smaller total count are ignored. They are still counted, so they can come back.
+        punctuation: Whether each punctuation mark is a word too.
+    """
+
+    ngrams: Orders = 2
+    char_ngrams: Orders = 0
+    binary: bool = True
+    min_count: float = 0.0
+    punctuation: bool = False
+
+    _kinds = (Kind.TEXT,)
+    _tuned_alphas = (0.05, 1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            ngrams=_checked_orders("ngrams", self.ngrams),
+            char_ngrams=_checked_orders("char_ngrams", self.char_ngrams),
+            binary=switch("binary", self.binary),
+            min_count=number("min_count", self.min_count),
+            punctuation=switch("punctuation", self.punctuation),
+        )
+        if not self._n_kinds:
+            raise OptionError("ngrams and char_ngrams are both 0, which leaves no terms")
+
+    def terms(self, document: str) -> dict[str, int]:
+        """Return the terms that this family finds in a document, with their counts."""
+        bags = self._tokeniser.bags(to_text(Cells("text", as_arrow([document], "text"))))
+        assert bags.vocabulary is not None
+        found: dict[str, int] = {}
+        strings: Iterable[str] = bags.vocabulary.strings.take(bags.counts.indices).to_pylist()
+        for term, count in zip(strings, bags.counts.data, strict=True):
+            found[term] = found.get(term, 0) + int(count)
+        return found
+
+    @property
+    def _tokeniser(self) -> Tokeniser:
+        return Tokeniser(_spread(self.ngrams), _spread(self.char_ngrams), self.binary, self.punctuation)
+
+    @property
+    def _n_kinds(self) -> int:
+        return len(_spread(self.ngrams) + _spread(self.char_ngrams))
+
+    def _blocks(self, columns: Indices) -> list[Indices]:
+        return np.split(columns, len(columns))
+
+    def _read(self, columns: Columns) -> Bags:
+        return self._tokeniser.bags(columns.text())
+
+    def _summarize(self, batch: Bags, membership: Membership) -> TermCounts:
+        return TermCounts.of(batch, membership)
+
+    def _suits(self, statistics: Statistics) -> bool:
+        if not isinstance(statistics, TermCounts) or statistics.vocabulary is None:
+            return False
+        return bool((statistics.kinds < self._n_kinds).all())
+
+    def _estimate(self, statistics: TermCounts) -> BagDensity:
+        return BagDensity(statistics, self._alpha, max(self.min_count * (1 - 1e-9), ONCE), self._n_kinds)
+
+    def _leave_one_out(self, statistics: TermCounts, batch: Bags, membership: Membership) -> HeldOut:
+        return self._estimate(statistics).leave_one_out(batch, membership)

@@ -1,0 +1,72 @@
+"""A smooth reading of fine histograms, which gives the gradual change that bins lack."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith._arrays import Floats
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.histograms import Histogram, Histograms
+from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import Moments, ratio
+from oddsmith.families._base import HeldOut, View
+from oddsmith.families._gaussian import Gaussian, GaussianDensity, without_own_row
+
+_TAIL = 0.00499
+_LARGEST = 1e100
+
+
+@saved("trend")
+@dataclass(frozen=True, eq=False)
+class Trend(View):
+    """Gaussians of the values held between two bounds, so that an outlier can neither bend nor exploit them."""
+
+    low: Floats
+    high: Floats
+    tied: bool
+
+    @classmethod
+    def of(cls, statistics: Histograms, tied: bool) -> "Trend":
+        low, high = np.array([_bounds(histogram) for histogram in statistics.columns]).clip(-_LARGEST, _LARGEST).T
+        return cls(low.copy(), high.copy(), tied)
+
+    def _moments(self, statistics: Histograms) -> Moments:
+        weight, mean, scatter = np.zeros((3, *statistics.shape))
+        for j, histogram in enumerate(statistics.columns):
+            values = histogram.centres.clip(self.low[j], self.high[j])[:, None] - self.low[j]
+            weight[:, j] = histogram.counts.sum(axis=0)
+            centre = ratio((values * histogram.counts).sum(axis=0), weight[:, j])
+            mean[:, j], scatter[:, j] = self.low[j] + centre, ((values - centre) ** 2 * histogram.counts).sum(axis=0)
+        return Moments(weight, mean, scatter)
+
+    def _density(self, moments: Moments) -> GaussianDensity:
+        return replace(Gaussian(alpha=1.0, tied=self.tied)._estimate(moments), bounds=(self.low, self.high))
+
+    def _estimate(self, statistics: Histograms) -> GaussianDensity:
+        return self._density(self._moments(statistics))
+
+    def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
+        counted = batch.copy()
+        for j, histogram in enumerate(statistics.columns):
+            if histogram.shift:
+                counted[:, j] = np.where(np.isnan(batch[:, j]), np.nan, histogram.centres[histogram.cells(batch[:, j])])
+        others = without_own_row(self._moments(statistics), counted.clip(self.low, self.high), membership)
+        return HeldOut(self._density(others).by_column(batch))
+
+    def _suits(self, statistics: Statistics) -> bool:
+        return isinstance(statistics, Histograms) and self.low.shape == self.high.shape == (len(statistics.columns),)
+
+    def _check(self) -> None:
+        require(((self.low >= -_LARGEST) & (self.low <= self.high) & (self.high <= _LARGEST)).all(), "bad trend bounds")
+
+
+def _bounds(histogram: Histogram) -> Floats:
+    """Return the values that cut off the tails, drawn in to at most four times the spread of the middle 80%."""
+    if not len(histogram.keys):
+        return np.zeros(2)
+    running = histogram.counts.sum(axis=1).cumsum()
+    shares = np.array([_TAIL, 0.09999, 0.90001, 1 - _TAIL])
+    low, first, last, high = histogram.centres[np.searchsorted(running, shares * running[-1])].clip(-_LARGEST, _LARGEST)
+    reach = 4 * (last - first) if last > first else np.inf
+    return np.array([max(low, first - reach), min(high, last + reach)])
