@@ -1,9 +1,16 @@
 """Fixtures that many tests share."""
 
+import csv
+import io
+import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+import oddsmith
+from oddsmith._cli.app import main
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -17,3 +24,41 @@ def data():
             pytest.fail(reason)
         pytest.skip(reason)
     return DATA
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def rows(self):
+        assert self.status == 0, self.err
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+
+@pytest.fixture
+def run(capfd, monkeypatch, tmp_path):
+    """Run the command line in this process and in a scratch folder. Any traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Finished(stopped.value.code or 0, *capfd.readouterr())
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def penguins():
+    """The path of the built-in example."""
+    return Path(oddsmith.__file__).parent / "_cli" / "examples" / "penguins.csv"

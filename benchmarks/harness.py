@@ -1,0 +1,86 @@
+"""Timing oddsmith beside a peer in one run, and measuring the memory that each takes."""
+
+import gc
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One piece of work, done by both sides from the same input and with every core.
+
+    `same` gets both results and raises AssertionError unless they are the same answer.
+    """
+
+    work: str
+    peer: str
+    target: float
+    """The least speed ratio, peer's time over ours."""
+    ours: Callable[[], Any]
+    theirs: Callable[[], Any]
+    same: Callable[[Any, Any], None]
+    repeats: int = 5
+
+
+def _seconds(work: Callable[[], Any]) -> tuple[float, Any]:
+    gc.collect()
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def peak_megabytes(work: Callable[[], Any]) -> float:
+    """Return how far the process's resident memory rises during the work, sampled every millisecond."""
+    process, done = psutil.Process(), threading.Event()
+    gc.collect()
+    samples = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.001):
+            samples.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    result = work()
+    samples.append(process.memory_info().rss)
+    done.set()
+    watcher.join()
+    del result
+    return (max(samples) - samples[0]) / 1e6
+
+
+def _memory_in_new_process(suite: str, index: int, side: str) -> float:
+    # Allocators that hand freed memory straight back keep one measurement from hiding in what an earlier step freed.
+    settings = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TRIM_THRESHOLD_": "0", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    command = [sys.executable, str(Path(__file__).parent), suite, "--measure", str(index), side]
+    return json.loads(subprocess.run(command, env=os.environ | settings, capture_output=True, check=True).stdout)
+
+
+def report(suite: str, index: int, contest: Contest, memory: bool) -> bool:
+    """Print a table row with the best time of each side, and return whether the target is met."""
+    contest.ours()  # Compiles, or loads the compiled code.
+    ours, theirs = [], []
+    for _ in range(contest.repeats):
+        ours.append(_seconds(contest.ours))
+        theirs.append(_seconds(contest.theirs))
+        contest.same(ours[-1][1], theirs[-1][1])
+        ours[-1], theirs[-1] = (ours[-1][0], None), (theirs[-1][0], None)
+    best, peer_best = min(t for t, _ in ours), min(t for t, _ in theirs)
+    ratio = peer_best / best
+    peaks = [f"{_memory_in_new_process(suite, index, side):,.0f} MB" if memory else "" for side in ("ours", "theirs")]
+    verdict = f"{contest.target:g}x" + ("" if ratio >= contest.target else " MISSED")
+    cells = [contest.work, contest.peer, f"{best:.3f} s", f"{peer_best:.3f} s", f"{ratio:.1f}x", verdict, *peaks]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return ratio >= contest.target
