@@ -22,7 +22,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for _found in pkgutil.iter_modules(verbs.__path__):
-    app.command()(getattr(import_module(f"{verbs.__name__}.{_found.name}"), _found.name))
+    _verb = getattr(import_module(f"{verbs.__name__}.{_found.name}"), _found.name)
+    # Left to itself, the list of commands would cut each summary short.
+    app.command(short_help=(_verb.__doc__ or "").partition("\n\n")[0])(_verb)
 
 
 def _print_version(wanted: bool) -> None:

@@ -9,14 +9,18 @@ from typing import Any
 
 from oddsmith import families
 from oddsmith._cli.flags import Reading
+from oddsmith._data.frames import Frame
+from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import labels_of
+from oddsmith._data.levels import near_duplicates, to_levels
 from oddsmith._data.names import find_column, match_columns
 from oddsmith._data.numbers import to_numbers
 from oddsmith._data.table import Table
-from oddsmith._errors import DataError, OptionError, listing, quote
+from oddsmith._errors import DataError, OptionError, counted, listing, quote, warn
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.reading import read_table
 from oddsmith._models.assignment import Choice
+from oddsmith._models.classifier import Classifier
 from oddsmith._models.examples import Examples
 from oddsmith._options import choice
 from oddsmith._progress import task
@@ -27,8 +31,8 @@ def split_list(text: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [""]))
 
 
-def read(sources: Sequence[str], reading: Reading, expected: Sequence[str] = ()) -> Table:
-    """Read DATA. `expected` names help to find the header."""
+def read(sources: Sequence[str], reading: Reading, expected: Sequence[str] = (), *, documents: bool = False) -> Table:
+    """Read DATA. `expected` names help to find the header. With `documents`, plain text is one row a line."""
     options = ReadOptions(
         encoding=reading.encoding,
         delimiter=reading.delimiter,
@@ -39,6 +43,7 @@ def read(sources: Sequence[str], reading: Reading, expected: Sequence[str] = ())
         date_order=choice("--date-order", reading.date_order, (None, "dmy", "mdy")),
         sheet=reading.sheet,
         missing=None if reading.missing is None else split_list(reading.missing),
+        documents=documents,
     )
     with task("Reading"):
         return read_table(sources, options, expected)
@@ -103,6 +108,8 @@ def labelled(table: Table, target: int, weight: int | None) -> Examples:
     """Split a table into examples: its other columns, its labels and its weights."""
     if target == weight:
         raise OptionError("the target cannot be the weight too")
+    if not table.n_rows:
+        raise DataError(f"there are no rows below the column names in {', '.join(table.cells(target).origin.files)}")
     weights = None
     if weight is not None:
         cells = table.cells(weight)
@@ -115,6 +122,25 @@ def labelled(table: Table, target: int, weight: int | None) -> Examples:
         raise DataError(f"{quote(table.names[target])} is the only column; if there are more, try --delimiter")
     place = target - (weight is not None and weight < target)
     return Examples.of(features, labels_of(table.cells(target), place), weights)
+
+
+def point_out_near_duplicates(model: Classifier, frame: Frame) -> None:
+    """Warn, once a column, of categories in the rows just learnt that are probably one value spelled two ways."""
+    aligned = model._align(frame)
+    for j, kind in enumerate(model._schema.kinds):
+        if kind not in (Kind.CATEGORY, Kind.FLAG):
+            continue
+        cells = aligned.cells(j)
+        codes, labels = to_levels(cells, flag=kind is Kind.FLAG)
+        if not (groups := near_duplicates(labels)):
+            continue
+        rows = min(((codes == labels.index(label)).nonzero()[0] for label in groups[0]), key=len)
+        more = f", as do {counted(len(groups) - 1, 'more group')}" if len(groups) > 1 else ""
+        warn(
+            f"in column {quote(cells.name)}, {listing(groups[0])} differ only by letter case, spacing or a final "
+            f"period (see {cells.origin.place(int(rows[0]))}){more}. They are kept apart; if they mean the same, "
+            "spell them alike"
+        )
 
 
 def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path]) -> None:

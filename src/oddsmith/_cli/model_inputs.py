@@ -15,7 +15,7 @@ from oddsmith._data.labels import Labels, Target, spell
 from oddsmith._data.levels import near_duplicates
 from oddsmith._data.names import match_columns
 from oddsmith._data.table import Table
-from oddsmith._errors import DataError, OptionError, listing, quote, warn
+from oddsmith._errors import DataError, OptionError, counted, listing, quote, warn
 from oddsmith._files.archive import load
 from oddsmith._models.classifier import Classifier
 from oddsmith._models.examples import Examples
@@ -34,16 +34,33 @@ def load_as(path: Path, kind: type[Wanted], verb: str) -> Wanted:
 
 
 def read_for(model: Classifier, sources: Sequence[str], reading: Reading, also: Sequence[str] = ()) -> Table:
-    """Read rows with the model's columns in mind. Ignored columns stay in place, empty."""
+    """Read rows with the model's columns in mind. For a model of one text column, plain text is one row a line."""
+    return _read(model, sources, reading, also, documents=_lone_text(model) is not None)
+
+
+def _read(model: Classifier, sources: Sequence[str], reading: Reading, also: Sequence[str], documents: bool) -> Table:
     schema, target = model._schema, model._target
     if reading.kinds:
         note("--as has no effect here: the model reads each column as it did in training")
     names = [name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind is not Kind.ID]
-    known = [*names, *([target.name] if target.name else [])] if schema.named else []
-    table = read(sources, reading, [*known, *also])
+    table = read(sources, reading, [*names, *([target.name] if target.name else []), *also], documents=documents)
     ignored = positions(reading.ignore, table)
+    if not schema.named and target.position is None and len(table.names) - len(ignored) >= len(schema.names):
+        return without(table, ignored)
+    # Ignored columns stay in place, empty, so that the others keep their positions.
     columns = (replace(c, values=pa.nulls(table.n_rows)) if j in ignored else c for j, c in enumerate(table.columns))
     return replace(table, columns=tuple(columns))
+
+
+def _needed(model: Classifier) -> list[int]:
+    kinds, unused = model._schema.kinds, set(model._additive.unused)
+    return [j for j, kind in enumerate(kinds) if kind is not Kind.ID and j not in unused]
+
+
+def _lone_text(model: Classifier) -> int | None:
+    """Return the position of the model's text column, if it uses no other."""
+    needed = _needed(model)
+    return needed[0] if len(needed) == 1 and model._schema.kinds[needed[0]] is Kind.TEXT else None
 
 
 def target_position(model: Classifier, table: Table) -> int | None:
@@ -56,14 +73,39 @@ def target_position(model: Classifier, table: Table) -> int | None:
 
 
 def features_for(model: Classifier, table: Table) -> Table:
-    return without(table, [target_position(model, table)])
+    return _lined_up(model, without(table, [target_position(model, table)]))
+
+
+def _lined_up(model: Classifier, table: Table) -> Table:
+    """Give a text model its documents whatever their column is called, and check a match by position."""
+    schema = model._schema
+    found = match_columns(schema.names, table.names) if table.named else [None] * len(schema.names)
+    if (text := _lone_text(model)) is not None and found[text] is None:
+        documents = [cells for cells in table.columns if table.declared.get(cells.name) == Kind.TEXT]
+        if len(table.columns) == 1 and not (table.named and schema.named):
+            documents = list(table.columns)
+        if len(documents) == 1:
+            empty = replace(documents[0], values=pa.nulls(table.n_rows))
+            columns = (replace(documents[0] if j == text else empty, name=name) for j, name in enumerate(schema.names))
+            return Table(tuple(columns), table.n_rows)
+    by_position = not table.named or (not schema.named and None in found)
+    if by_position and len(table.names) != len(schema.names) and not len(table.names) == 1 == len(_needed(model)):
+        raise DataError(
+            f"the model takes {counted(len(schema.names), 'column')} besides the target ({listing(schema.names)}), "
+            f"but the data has {len(table.names)}. Without names on both sides, columns match by position; "
+            + ("name the data's with --names" if schema.named else "give just those, in that order")
+        )
+    if by_position and table.named:
+        pairs = [f"{given} as {own}" for given, own in zip(table.names, schema.names, strict=False)]
+        note(f"the model was trained without column names, so they match by position: {listing(pairs, 3)}")
+    return table
 
 
 def examples_for(
     model: Classifier, sources: Sequence[str], reading: Reading, target: str | None, weight: str | None
 ) -> Examples:
     """Read labelled rows. A label that is one of the model's classes but for case or a final period becomes it."""
-    table = read_for(model, sources, reading, [name for name in (target, weight) if name])
+    table = _read(model, sources, reading, [name for name in (target, weight) if name], documents=False)
     weights = None if weight is None else position(weight, table)
     if target is not None:
         column = position(target, table)
@@ -77,7 +119,8 @@ def examples_for(
     else:
         raise OptionError("the model does not record the name of its target; give it with --target")
     examples = labelled(table, column, weights)
-    return replace(examples, labels=_respelled(examples.labels, model._target))
+    assert isinstance(examples.frame, Table)
+    return replace(examples, frame=_lined_up(model, examples.frame), labels=_respelled(examples.labels, model._target))
 
 
 def _respelled(labels: Labels, known: Target) -> Labels:

@@ -27,6 +27,8 @@ class ReadOptions:
     """A worksheet's name, or its number from 1."""
     missing: tuple[str, ...] | None = None
     """Markers to use in place of the usual ones. An empty cell is always missing."""
+    documents: bool = False
+    """Whether the caller wants only a column of text, so that what is not clearly a table is one document a line."""
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:

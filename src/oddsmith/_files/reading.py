@@ -12,6 +12,7 @@ from oddsmith._files.delimited import read_delimited
 from oddsmith._files.folder import read_folder
 from oddsmith._files.joining import join_tables
 from oddsmith._files.jsonlines import read_json
+from oddsmith._files.lines import is_plain_text, read_lines
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.sources import decode, read_bytes, source_name, to_utf8
 
@@ -60,4 +61,8 @@ def _read_one(source: str | Path, options: ReadOptions, expected: Sequence[str])
         return read_json(decode(data, options.encoding, name), name, options)
     if suffix == ".arff" or _ARFF_START.match(data):
         return read_arff(decode(data, options.encoding, name), name, options)
-    return read_delimited(to_utf8(data, options.encoding, name), name, options, expected)
+    data = to_utf8(data, options.encoding, name)
+    said_to_be_table = suffix in (".csv", ".tsv") or options.delimiter or options.header or options.names
+    if options.documents and not said_to_be_table and is_plain_text(data, expected):
+        return read_lines(data, name, options)
+    return read_delimited(data, name, options, expected)

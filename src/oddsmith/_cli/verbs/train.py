@@ -1,5 +1,7 @@
 """`oddsmith train`."""
 
+import re
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -7,7 +9,7 @@ from typer import Option
 
 from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Target, Weight, reads_data
 from oddsmith._cli.terminal import say, say_json
-from oddsmith._errors import DataError, OptionError, quote
+from oddsmith._errors import DataError, OptionError, quote, warn
 from oddsmith._progress import note, task
 
 
@@ -36,6 +38,8 @@ def train(
     """
     if folds == 1:
         raise OptionError("--folds must be 0, or 2 or more")
+    if str(output) == "-":
+        raise OptionError("a model cannot go to standard output; give -o a file name")
 
     from oddsmith._cli import inputs
     from oddsmith._cli.views import classifier, scores
@@ -48,12 +52,11 @@ def train(
     table = inputs.read(data, reading, [name for name in (target, weight) if name])
     roles = [inputs.position(name, table) for name in (target, weight) if name is not None]
     examples = inputs.labelled(table, roles[0], None if weight is None else roles[1])
-    if 50 <= examples.frame.n_rows < 1.1 * len(examples.labels.target.classes):
-        name = quote(table.names[roles[0]])
-        raise DataError(f"nearly every row has its own value of {name}, so it is an id or a measurement, not a class")
+    _check_classes(table.names[roles[0]], examples.labels.target.classes, examples.frame.n_rows)
     chosen = inputs.choices(table, reading, [table.names[j] for j in roles])
     fitted = NaiveBayes(chosen or None, calibrate=calibrate, class_prior=_prior(class_prior), random_state=seed)
     fitted.fit(examples.frame, examples.labels, examples.weights)
+    inputs.point_out_near_duplicates(fitted, examples.frame)
     classifier.note_left_out(fitted, chosen)
     held_out = hold_out(fitted, examples, folds, generator(seed)) if folds else None
     if output is not None:
@@ -71,6 +74,17 @@ def train(
     if output is not None:
         say()
         say(f"Saved {output}")
+
+
+def _check_classes(target: str, classes: Sequence[object], n_rows: int) -> None:
+    name = quote(target)
+    if 50 <= n_rows < 1.1 * len(classes):
+        raise DataError(f"nearly every row has its own value of {name}, so it is an id or a measurement, not a class")
+    if len(classes) == 1:
+        warn(f"every row has the class {quote(classes[0])}, so the model will predict nothing else")
+    # Only a warning, since codes such as 250.01 are classes.
+    if sum(re.fullmatch(r"-?\d*[.,]\d+", str(label)) is not None for label in classes) > 20:
+        warn(f"{name} looks like a measurement, but each of its {len(classes):,} values is taken for a separate class")
 
 
 def _prior(text: str | None) -> Any:

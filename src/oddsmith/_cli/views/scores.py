@@ -67,7 +67,8 @@ def say_evaluation(evaluation: Evaluation) -> None:
     names = [*map(spell, evaluation.classes), _UNSEEN]
     say(f"Scores on {counted(len(outcomes.truth), 'row')}")
     _say_beside_baseline(outcomes, evaluation.baseline)
-    say(f"  AUC {fixed(evaluation.auc)}" + (" (the mean of each class against the rest)" if len(names) > 3 else ""))
+    if not np.isnan(evaluation.auc):
+        say(f"  AUC {fixed(evaluation.auc)}" + " (the mean of each class against the rest)" * (len(names) > 3))
     if evaluation.unseen:
         say(
             "  Labels that the model never saw: "
