@@ -1,0 +1,86 @@
+"""Reading a column as the states of a discrete variable: every value, or ranges of values."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.cells import Cells
+from oddsmith._data.columns import parse
+from oddsmith._data.distinct import as_strings, decoded
+from oddsmith._data.events import as_numbers
+from oddsmith._data.frames import Frame
+from oddsmith._data.kinds import Kind, infer_kind
+from oddsmith._data.labels import Label
+from oddsmith._data.levels import to_levels
+from oddsmith._data.matrix import Matrix
+
+MISSING_STATE = "(missing)"
+
+
+def kind_of(frame: Frame, column: int) -> Kind:
+    if isinstance(frame, Matrix):
+        return Kind.NUMBER
+    declared = frame.declared.get(frame.names[column])
+    return Kind(declared) if declared else infer_kind(frame.cells(column))
+
+
+def to_states(cells: Cells, kind: Kind) -> tuple[Codes, tuple[Label, ...]]:
+    """Return a code for each row (-1 where it is missing) and the states, in their natural order.
+
+    Typed numbers and booleans stay what they are. Numbers and dates in strings get one plain spelling each.
+    """
+    values = decoded(cells.values)
+    if pa.types.is_boolean(values.type) or pa.types.is_integer(values.type):
+        codes, labels = to_levels(cells)
+        return _in_order(
+            codes, [label == "true" if pa.types.is_boolean(values.type) else int(label) for label in labels]
+        )
+    if pa.types.is_floating(values.type):
+        codes, labels = to_levels(cells)
+        return _in_order(codes, [float(label) for label in labels])
+    if kind is Kind.NUMBER or kind is Kind.DATE:
+        codes, different = _distinct_numbers(parse(cells, kind))
+        codes_of_text, labels = to_levels(replace(cells, values=_spelled(different, kind)))
+        return _in_order(np.append(codes_of_text, np.int32(-1))[codes], [*labels])
+    codes, labels = to_levels(cells)
+    return _in_order(codes, [*labels])
+
+
+def to_ranges(numbers: Floats, kind: Kind, bins: int) -> tuple[Codes, tuple[str, ...], bool]:
+    """Cut numbers or days into about `bins` ranges of equal rows. Also return whether any values were joined."""
+    codes, different = _distinct_numbers(numbers)
+    starts = np.arange(len(different))
+    if len(different) > bins:
+        counts = np.bincount(codes[codes >= 0])
+        step = counts.sum() / bins * (1 - 1e-9)
+        # A value that fills a range by itself shares it with no other.
+        after = np.searchsorted(counts.cumsum(), step * np.arange(1, bins)) + 1
+        starts = np.unique(np.concatenate([[0], after[after < len(different)], np.flatnonzero(counts >= step)]))
+    ends = np.append(starts, len(different))[1:]
+    lows, highs = (_spelled(different[at], kind).to_pylist() for at in (starts, ends - 1))
+    labels = tuple(low if low == high else f"{low} to {high}" for low, high in zip(lows, highs, strict=True))
+    range_of_value = np.append(np.repeat(np.arange(len(starts)), ends - starts), -1).astype(np.int32)
+    return range_of_value[codes], labels, len(starts) < len(different)
+
+
+def _distinct_numbers(numbers: Floats) -> tuple[Codes, Floats]:
+    present = ~np.isnan(numbers)
+    codes = np.full(len(numbers), -1, np.int32)
+    different, codes[present] = np.unique(numbers[present], return_inverse=True)
+    return codes, different
+
+
+def _spelled(numbers: Floats, kind: Kind) -> pa.LargeStringArray:
+    if kind is Kind.DATE:
+        return as_strings(pa.array(np.round(numbers * 86_400_000).astype(np.int64), pa.timestamp("ms")))
+    return as_strings(pa.array(numbers))
+
+
+def _in_order(codes: Codes, states: list[Label]) -> tuple[Codes, tuple[Label, ...]]:
+    numbers = as_numbers(states)
+    if numbers is None:
+        return codes, tuple(states)
+    order = np.argsort(numbers, kind="stable")
+    return np.append(np.argsort(order), -1).astype(np.int32)[codes], tuple(states[k] for k in order)

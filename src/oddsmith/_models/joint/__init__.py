@@ -1,0 +1,1 @@
+"""The joint probability table over named discrete variables."""

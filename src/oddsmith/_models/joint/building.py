@@ -1,0 +1,113 @@
+"""Building a joint table from rows, from given numbers, or from a table and one more conditional."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith._arrays import Floats
+from oddsmith._data.events import Variable, spelled
+from oddsmith._data.frames import Frame
+from oddsmith._data.labels import Label
+from oddsmith._data.states import kind_of, to_states
+from oddsmith._errors import DataError, LimitError, OptionError, counted, listing, quote
+from oddsmith._models.joint.state import Joint
+from oddsmith._parallel import map_ordered
+from oddsmith._statistics.contingency import Contingency
+from oddsmith.information._inputs import as_masses, from_array, from_cells
+
+MOST_CODES = 500_000_000
+"""Rows or cells, times variables."""
+
+
+def _within_limit(rows: int, width: int) -> None:
+    if rows * width > MOST_CODES:
+        raise LimitError(f"{rows:,} rows of {width:,} variables are past the limit of {MOST_CODES:,} values; use fewer")
+
+
+def from_rows(frame: Frame, weights: Floats) -> Joint:
+    _within_limit(frame.n_rows, len(frame.names))
+    if not weights.any():
+        raise DataError("every sample_weight is zero, which leaves no rows")
+    if not weights.all():
+        frame, weights = frame.take(np.flatnonzero(weights)), weights[weights > 0]
+    read = map_ordered(lambda j: to_states(frame.cells(j), kind_of(frame, j)), range(len(frame.names)))
+    variables = [Variable(name, states) for name, (_, states) in zip(frame.names, read, strict=True)]
+    table = Contingency.of(np.stack([codes for codes, _ in read]).T, weights, [len(states) for _, states in read])
+    return Joint.of(variables, table, True, frame.named)
+
+
+def _variable(name: Any, states: Any) -> Variable:
+    if isinstance(states, str) or not hasattr(states, "__iter__"):
+        raise OptionError(f"the states of {quote(name)} must be a list, not {quote(states)}")
+    plain: list[Label] = [state.item() if isinstance(state, np.generic) else state for state in states]
+    if odd := [state for state in plain if not isinstance(state, str | int | float) or state != state]:
+        raise DataError(f"{quote(name)} has the state {quote(odd[0])}; states are strings, numbers or booleans")
+    if len(set(map(spelled, plain))) < len(plain) or len(set(plain)) < len(plain):
+        raise DataError(f"{quote(name)} has the same state twice among {listing(plain)}")
+    return Variable(str(name), tuple(plain))
+
+
+def from_numbers(values: Any, variables: Any, is_sample: bool) -> Joint:
+    """Read {states: number} with a list of names, or an array with {name: states}."""
+    masses = as_masses(values, "counts" if is_sample else "probabilities", normalised=not is_sample)
+    if not hasattr(variables, "__iter__"):
+        raise OptionError(f"variables must be a list of names or a dict of their states, not {quote(variables)}")
+    names = [variables] if isinstance(variables, str) else list(variables)
+    if isinstance(values, Mapping):
+        table, states = from_cells(list(values), masses)
+    else:
+        table, states = from_array(masses), [list(range(size)) for size in masses.shape]
+    if len(set(map(str, names))) != len(names) or len(names) != len(states):
+        raise DataError(f"the table has {counted(len(states), 'variable')}, each needing a name, not {listing(names)}")
+    found = [_variable(name, own) for name, own in zip(names, states, strict=True)]
+    if not isinstance(variables, Mapping):
+        return Joint.of(found, table, is_sample)
+    stated = [_variable(name, own) for name, own in variables.items()]
+    sizes = tuple(len(variable.states) for variable in stated)
+    if isinstance(values, Mapping):
+        moved = [
+            np.array([_code(new, s) for s in old.states], np.int32) for new, old in zip(stated, found, strict=True)
+        ]
+        codes = np.column_stack([new[old] for new, old in zip(moved, table.cells.T, strict=True)])
+        table = Contingency.of(codes, table.weights, sizes)
+    elif sizes != masses.shape:
+        raise DataError(f"the array has the shape {masses.shape}, but the states of {listing(names)} make {sizes}")
+    return Joint.of(stated, table, is_sample)
+
+
+def _code(variable: Variable, state: object) -> int:
+    if (code := variable.find(state)) is None:
+        raise DataError(
+            f"{quote(variable.name)} has no state {quote(state)}; its states are {listing(variable.states)}"
+        )
+    return code
+
+
+def extended(joint: Joint, name: str, conditional: Any, parents: Sequence[int]) -> Joint:
+    """Return P(old) P(new | parents), from {parents' states: {state: probability}}."""
+    if any(variable.name == name for variable in joint.variables):
+        raise DataError(f"the table already has a variable {quote(name)}")
+    if (joint.cells < 0).any():
+        raise DataError("a table with missing cells cannot be extended; take the marginal of the variables you need")
+    rows = conditional if parents else {(): conditional}
+    if not isinstance(rows, Mapping) or not all(isinstance(row, Mapping) for row in rows.values()):
+        raise OptionError("the conditional must be {state of the given: {state: probability}}")
+    variable = _variable(name, dict.fromkeys(state for row in rows.values() for state in row))
+    _within_limit(len(joint.weights) * len(variable.states), len(joint.variables) + 1)
+    lines = {}
+    for key, row in rows.items():
+        states = key if isinstance(key, tuple) else (key,)
+        if len(states) != len(parents):
+            raise DataError(f"{quote(key)} must name a state for each of the {len(parents)} given variables")
+        codes = tuple(_code(joint.variables[j], state) for j, state in zip(parents, states, strict=True))
+        masses = [row.get(state, 0) for state in variable.states]
+        lines[codes] = as_masses(masses, f"the row for {quote(key)}", normalised=True)
+    keys = list(map(tuple, joint.cells[:, list(parents)].tolist()))
+    if absent := [key for key in keys if key not in lines]:
+        lacking = listing(joint.variables[j].states[k] for j, k in zip(parents, absent[0], strict=True))
+        raise DataError(f"the conditional of {quote(name)} has no row for {lacking}")
+    weights = np.array([lines[key] for key in keys]) * (joint.weights / joint.table.total)[:, None]
+    old, new = np.nonzero(weights)
+    cells = np.column_stack([joint.cells[old], new]).astype(np.int32)
+    return Joint((*joint.variables, variable), cells, weights[old, new], False)

@@ -1,0 +1,84 @@
+"""`oddsmith information` on made-up and real files."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import mutual_info_score
+from sklearn.metrics.cluster import contingency_matrix, expected_mutual_information
+
+
+@pytest.fixture
+def table(tmp_path):
+    rng = np.random.default_rng(0)
+    label = rng.integers(0, 3, 600)
+    size = label + rng.normal(0, 1, 600)
+    hint = np.where(rng.random(600) < np.array([0.6, 0.1, 0])[label], "urgent", "plain")
+    columns = {
+        "id": [f"C{k}" for k in range(600)],
+        "noise": [f"z{k}" for k in rng.integers(0, 250, 600)],
+        "size": size,
+        "inches": size / 2.54,
+        "day": np.datetime64("2024-01-01") + rng.integers(0, 300, 600),
+        "note": [f"this is {word} case w{k}" for k, word in enumerate(hint)],
+        "label": np.array(["a", "b", "c"])[label],
+    }
+    frame = pd.DataFrame(columns)
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    return frame
+
+
+def test_ranking(run, table):
+    finished = run("information", "t.csv", "--target", "label", "--json")
+    columns = {column["name"]: column for column in finished.json["columns"]}
+    assert columns["id"]["bits"] == 0
+    assert {name for name, column in columns.items() if column["significant"]} == {"size", "inches", "note"}
+    assert columns["noise"]["uncorrected"] > columns["size"]["uncorrected"]
+    deciles = pd.qcut(table["size"], 10, labels=False)
+    assert columns["size"]["uncorrected"] == pytest.approx(mutual_info_score(deciles, table.label) / math.log(2))
+    assert [(pair["first"], pair["second"]) for pair in finished.json["pairs"]] == [("size", "inches")]
+    assert "cut 'size', 'inches', 'day'" in finished.err
+
+
+def test_words(run, table):
+    words = {w["word"]: w for w in run("information", "t.csv", "--target", "label", "--json").json["words"]}
+    present = table.note.str.contains("urgent")
+    chance = expected_mutual_information(contingency_matrix(present, table.label, sparse=True), len(table))
+    assert words["urgent"]["bits"] == pytest.approx((mutual_info_score(present, table.label) - chance) / math.log(2))
+    assert (words["urgent"]["favours"], words["urgent"]["rows"]) == ("a", present.sum())
+    assert {word for word in words if words[word]["significant"]} == {"urgent", "plain"}
+
+
+def test_without_a_target(run, table):
+    found = run("information", "t.csv", "--ignore", "note", "--bins", 4, "--json").json
+    entropies = {column["name"]: column["entropy"] for column in found["columns"]}
+    assert (entropies["id"], entropies["size"]) == pytest.approx((math.log2(600), 2))
+    assert [pair["redundant"] for pair in found["pairs"]] == [True, False, False]
+    assert "Most dependent pairs" in run("information", "t.csv").out
+
+
+def test_rows_without_a_target_are_left_out(run):
+    finished = run("information", "-", "--target", "y", "--header", "--json", stdin="x,y\n1,a\n,b\n2,\n1,a\n")
+    assert finished.json["rows"] == 3
+    assert "left out 1 row" in finished.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        (["--target", "id"], 1, "an id"),
+        (["--target", "lable"], 1, "Did you mean"),
+        (["--target", "id", "--ignore", "id"], 2, "both"),
+    ],
+)
+def test_refusals(run, table, flags, status, words):
+    finished = run("information", "t.csv", *flags)
+    assert finished.status == status
+    assert words in finished.err
+
+
+def test_telco(run, data):
+    found = run("information", data / "telco_churn/Telco-Customer-Churn.csv", "--target", "Churn", "--json").json
+    assert found["columns"][0]["name"] == "Contract"
+    assert ("MultipleLines", "PhoneService") in [(pair["first"], pair["second"]) for pair in found["pairs"]]
