@@ -82,3 +82,9 @@ def test_telco(run, data):
     found = run("information", data / "telco_churn/Telco-Customer-Churn.csv", "--target", "Churn", "--json").json
     assert found["columns"][0]["name"] == "Contract"
     assert ("MultipleLines", "PhoneService") in [(pair["first"], pair["second"]) for pair in found["pairs"]]
+
+
+def test_spam(run, data):
+    found = run("information", data / "sms_spam/spam.csv", "--encoding", "cp1252", "--target", "v1", "--json").json
+    assert [column["name"] for column in found["columns"]] == ["v2"]
+    assert {"call", "txt", "free"} <= {word["word"] for word in found["words"] if word["favours"] == "spam"}

@@ -68,8 +68,7 @@ def test_mistakes(text, words):
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
-@given(st.lists(st.sampled_from([*"ne=<!(),|'\"1 
-", "yes", "day", " or ", "not "]), max_size=10))
+@given(st.lists(st.sampled_from([*"ne=<!(),|'\"1 \n", "yes", "day", " or ", "not "]), max_size=10))
 def test_any_text_is_parsed_or_refused(parts):
     try:
         asked, _ = parse_query("".join(parts), VARIABLES)

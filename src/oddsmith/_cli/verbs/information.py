@@ -6,8 +6,8 @@ from typer import Option
 
 from oddsmith._cli.flags import Data, Json, Reading, reads_data
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import DataError, quote
-from oddsmith._progress import task
+from oddsmith._errors import DataError, listing, quote
+from oddsmith._progress import note, task
 
 
 @reads_data
@@ -34,8 +34,11 @@ def information(
     table = inputs.read(data, reading, [] if target is None else [target])
     roles = [] if target is None else [table.names[inputs.position(target, table)]]
     table = with_choices(table, reading, roles)
-    if not table.n_rows:
-        raise DataError("there are no rows")
+    if unused := [name for name in table.names if table.declared.get(name) == "id" and name not in roles]:
+        note(f"left out {listing(unused)} as an id or an unnamed column; to use one, give its kind with --as COL=KIND")
+        table = inputs.without(table, map(table.names.index, unused))
+    if not table.n_rows or not table.names:
+        raise DataError("there are no rows" if table.names else "no column is left to measure")
     if roles and len(table.names) == 1:
         raise DataError(f"{quote(roles[0])} is the only column; if there are more, try --delimiter")
     with task("Measuring"):
