@@ -100,6 +100,11 @@ def test_plain_text_is_one_document_a_line(run, text_model, lines):
     assert probabilities(done) == pytest.approx(model.predict_proba(lines).max(axis=1))
 
 
+def test_plain_text_with_a_header_and_blank_lines_at_the_end(run, text_model):
+    done = run("predict", text_model, "-", "--header", "--keep", 1, stdin="body\nhi, you\nwin, cash\n\n \n")
+    assert [row["text"] for row in done.rows] == ["hi, you", "win, cash"]
+
+
 def test_a_text_model_still_reads_tables_and_folders(run, text_model):
     [name] = od.load(text_model).kinds_
     expected = run("predict", text_model, "-", stdin="free cash, now\nsee you\n").rows

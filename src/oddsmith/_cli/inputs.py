@@ -120,8 +120,8 @@ def labelled(table: Table, target: int, weight: int | None) -> Examples:
     features = without(table, [target, weight])
     if not features.names:
         raise DataError(f"{quote(table.names[target])} is the only column; if there are more, try --delimiter")
-    place = target - (weight is not None and weight < target)
-    return Examples.of(features, labels_of(table.cells(target), place), weights)
+    target_place = target - (weight is not None and weight < target)
+    return Examples.of(features, labels_of(table.cells(target), target_place), weights)
 
 
 def point_out_near_duplicates(model: Classifier, frame: Frame) -> None:

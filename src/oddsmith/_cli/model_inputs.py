@@ -79,6 +79,9 @@ def features_for(model: Classifier, table: Table) -> Table:
 def _lined_up(model: Classifier, table: Table) -> Table:
     """Give a text model its documents whatever their column is called, and check a match by position."""
     schema = model._schema
+    if not table.columns:
+        needed = listing(schema.names[j] for j in _needed(model))
+        raise DataError(f"the data has only the target column, and lacks {needed}, which the model uses")
     found = match_columns(schema.names, table.names) if table.named else [None] * len(schema.names)
     if (text := _lone_text(model)) is not None and found[text] is None:
         documents = [cells for cells in table.columns if table.declared.get(cells.name) == Kind.TEXT]
@@ -126,7 +129,7 @@ def examples_for(
 def _respelled(labels: Labels, known: Target) -> Labels:
     given, spellings = [spell(label) for label in labels.target.classes], [spell(label) for label in known.classes]
     unknown = {label for label, k in zip(given, known.find(given), strict=True) if k < 0}
-    renamed = {}
+    renamed: dict[str, str] = {}
     for group in near_duplicates([*spellings, *unknown]):
         if len(old := [label for label in group if label not in unknown]) == 1:
             renamed |= {label: old[0] for label in group if label in unknown}
@@ -136,5 +139,5 @@ def _respelled(labels: Labels, known: Target) -> Labels:
         f"the labels {listing(sorted(renamed))} differ from the model's {listing(sorted(set(renamed.values())))} "
         "only by letter case, spacing or a final period, and were read as those"
     )
-    classes, numbers = np.unique([renamed.get(label, label) for label in given], return_inverse=True)
+    classes, numbers = np.unique(np.array([renamed.get(label, label) for label in given]), return_inverse=True)
     return Labels(numbers.astype(np.int32)[labels.codes], replace(labels.target, classes=tuple(classes.tolist())))

@@ -56,10 +56,10 @@ def _is_tight(record: Record) -> bool:
 
 
 def read_lines(data: bytes, name: str, options: ReadOptions) -> Table:
-    """Return every line as it is, blank ones too, so that results line up with the input."""
+    """Return every line as it is, with any blank ones between, so that results line up with the input."""
     check_line_lengths(data, name)
-    skip = options.skip or 0
-    lines = data.splitlines()[skip:]
+    skip = (options.skip or 0) + bool(options.header)
+    lines = data.rstrip().splitlines()[skip:]
     note(f"read {name} as {counted(len(lines), 'document')}, one a line; if it is a table, give --delimiter")
     origin = Origin((name,), None, np.arange(len(lines)) + skip + 1)
     cells = Cells("text", pa.array(lines, pa.large_string()), origin, options.spelling(frozenset({""})))

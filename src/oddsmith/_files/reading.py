@@ -62,7 +62,7 @@ def _read_one(source: str | Path, options: ReadOptions, expected: Sequence[str])
     if suffix == ".arff" or _ARFF_START.match(data):
         return read_arff(decode(data, options.encoding, name), name, options)
     data = to_utf8(data, options.encoding, name)
-    said_to_be_table = suffix in (".csv", ".tsv") or options.delimiter or options.header or options.names
+    said_to_be_table = suffix in (".csv", ".tsv") or options.delimiter or options.names
     if options.documents and not said_to_be_table and is_plain_text(data, expected):
         return read_lines(data, name, options)
     return read_delimited(data, name, options, expected)
