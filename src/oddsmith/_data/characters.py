@@ -16,14 +16,20 @@ _UNSPACED_SCRIPTS = (
     *("THAI", "LAO", "KHMER", "MYANMAR", "TAI ", "NEW TAI", "JAVANESE", "BALINESE"),
 )
 
-ASCII_LOWER = np.zeros(256, np.uint8)
-ASCII_LOWER[:128] = [ord(c.lower()) if c.isalnum() or c == "_" else 0 for c in map(chr, range(128))]
+_ASCII_LOWER = np.frombuffer(bytes(range(128)).lower(), np.uint8)
+
+
+def ascii_letters(roles: Bytes) -> Bytes:
+    """Return a table from each byte to its lower case if it is an ASCII letter by these roles, and else to 0."""
+    return np.pad(_ASCII_LOWER * (roles[:128] == LETTER), (0, 128))
 
 
 @cache
-def _role(point: int, punctuation: bool) -> int:
+def _role(point: int, punctuation: bool, pretokenized: bool) -> int:
     character = chr(point)
     category, name = unicodedata.category(character), unicodedata.name(character, "")
+    if pretokenized:
+        return SPACE if category[0] == "Z" or category == "Cc" else LETTER
     if name.startswith("VARIATION SELECTOR") or (category == "Cf" and name != "ZERO WIDTH SPACE"):
         return IGNORED
     if category[0] == "M" or name.startswith("EMOJI MODIFIER"):
@@ -41,7 +47,7 @@ def _fold(text: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
-def prepare(documents: pa.LargeStringArray, punctuation: bool) -> tuple[pa.LargeStringArray, Bytes]:
+def prepare(documents: pa.LargeStringArray, punctuation: bool, pretokenized: bool) -> tuple[pa.LargeStringArray, Bytes]:
     """Return the documents folded beyond ASCII, and a table of roles that covers their code points."""
     points = list(range(128))
     beyond = pc.invert(pc.string_is_ascii(documents))
@@ -53,5 +59,5 @@ def prepare(documents: pa.LargeStringArray, punctuation: bool) -> tuple[pa.Large
         mark_points(text, borders[0], borders[-1], seen)
         points += (128 + np.flatnonzero(seen[128:])).tolist()
     roles = np.zeros(points[-1] + 1, np.uint8)
-    roles[points] = [_role(point, punctuation) for point in points]
+    roles[points] = [_role(point, punctuation, pretokenized) for point in points]
     return documents, roles

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from oddsmith._arrays import Bytes, Codes, Floats, Indices
 from oddsmith._data.batches import Bags, sparse_rows
-from oddsmith._data.characters import ASCII_LOWER, prepare
+from oddsmith._data.characters import ascii_letters, prepare
 from oddsmith._data.vocabulary import Interner, string_buffers
 from oddsmith._kernels import tokens
 from oddsmith._kernels.interning import PADDING
@@ -52,10 +52,12 @@ class Tokeniser:
     character_orders: tuple[int, ...]
     binary: bool
     punctuation: bool
+    pretokenized: bool = False
 
     def bags(self, documents: pa.LargeStringArray) -> Bags:
         """Count the terms of each document. A missing document has none."""
-        documents, roles = prepare(documents.fill_null("") if documents.null_count else documents, self.punctuation)
+        filled = documents.fill_null("") if documents.null_count else documents
+        documents, roles = prepare(filled, self.punctuation, self.pretokenized)
         text, borders = string_buffers(documents)
         pieces = _cut(borders, 1 + int(borders[-1] - borders[0]) // _PIECE)
         # Terms are numbered as the pieces first meet them, whichever thread a piece goes to.
@@ -92,7 +94,7 @@ class Tokeniser:
         size, documents = int(borders[-1] - borders[0]), len(borders) - 1
         buffer = np.empty(2 * size + 1 + PADDING, np.uint8)
         words = _Spans.empty(size, documents)
-        tokens.split_words(text, borders, roles, ASCII_LOWER, buffer, *words)
+        tokens.split_words(text, borders, roles, ascii_letters(roles), buffer, *words)
         kinds = [_ngrams(words, order) for order in self.word_orders]
         if self.character_orders:
             characters = _Spans.empty(2 * size + documents, documents)

@@ -10,6 +10,7 @@ from oddsmith._kernels.compiler import inlined, kernel
 NO_KEY = np.uint64(0xFFFFFFFFFFFFFFFF)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _ONE = np.uint64(1)
+_TIE = 1e-9
 
 
 @inlined
@@ -56,27 +57,49 @@ def coarsen(keys: Keys, most: int, table: Keys, slots: Codes) -> int:
 
 
 @kernel
-def best_partition(cumulative: Floats, prior: Floats, penalty: float, previous: Indices) -> None:
+def best_partitions(
+    cumulative: Floats, prior: Floats, penalty: float, previous: Indices, lows: Indices, highs: Indices
+) -> None:
     """Choose intervals of cells that maximise the labels' Dirichlet evidence, less `penalty` an interval.
 
-    `cumulative` (m + 1, K) holds running label counts. best[b] = max over a < b of best[a] + evidence(a, b) - penalty,
-    and `previous[b]` is the best a.
+    `cumulative` (m + 1, K) holds running label counts. before[b] = max over a < b of before[a] + gain[a, b], and
+    `previous[b]` is the best a. Taking one row of class k out of cell i changes only the interval that holds i, so
+    the same tables give the interval that would then be chosen, from `lows[i, k]` to `highs[i, k]`.
     """
-    best = np.empty(len(cumulative))
-    empty = np.empty(len(prior))
-    best[0], strength = 0.0, 0.0
-    for k in range(len(prior)):
+    size, n_groups = cumulative.shape
+    gain, rows = np.empty((size, size)), np.empty(size)
+    before, after, empty = np.empty(size), np.empty(size), np.empty(n_groups)
+    strength = 0.0
+    for k in range(n_groups):
         strength += prior[k]
         empty[k] = math.lgamma(prior[k])
-    for b in range(1, len(cumulative)):
-        best[b] = -np.inf
+    for b in range(size):
+        before[b], rows[b] = -np.inf if b else 0.0, 0.0
+        for k in range(n_groups):
+            rows[b] += cumulative[b, k]
         for a in range(b):
-            score, size = best[a] - penalty + math.lgamma(strength), 0.0
-            for k in range(len(prior)):
+            score = math.lgamma(strength) - math.lgamma(rows[b] - rows[a] + strength) - penalty
+            for k in range(n_groups):
                 count = cumulative[b, k] - cumulative[a, k]
                 if count > 0:
                     score += math.lgamma(count + prior[k]) - empty[k]
-                    size += count
-            score -= math.lgamma(size + strength)
-            if score > best[b] + 1e-9:
-                best[b], previous[b] = score, a
+            gain[a, b] = score
+            if before[a] + score > before[b] + _TIE:
+                before[b], previous[b] = before[a] + score, a
+    for a in range(size - 1, -1, -1):
+        after[a] = -np.inf if a < size - 1 else 0.0
+        for b in range(a + 1, size):
+            after[a] = max(after[a], gain[a, b] + after[b])
+    best = np.empty(size)
+    for k in range(n_groups):
+        for i in range(size):
+            best[i] = -np.inf
+        for a in range(size - 1):
+            running, end = -np.inf, size - 1
+            for b in range(size - 1, a, -1):
+                own = max(cumulative[b, k] - cumulative[a, k] - 1, 0.0) + prior[k]
+                score = before[a] + gain[a, b] + after[b] - np.log(own / (max(rows[b] - rows[a] - 1, 0.0) + strength))
+                if score > running + _TIE:
+                    running, end = score, b
+                if running > best[b - 1] + _TIE:
+                    best[b - 1], lows[b - 1, k], highs[b - 1, k] = running, a, end

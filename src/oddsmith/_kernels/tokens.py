@@ -40,7 +40,7 @@ def split_words(
     """Copy each document's tokens to `out`, one space apart, so that a run of tokens is a span too.
 
     Document d is `text[borders[d]:borders[d + 1]]`, and its tokens are numbers `rows[d]` to `rows[d + 1]`. Neighbours
-    in an unspaced script get no space. `lower` maps an ASCII letter or digit to its lower case, other bytes to 0.
+    in an unspaced script get no space. `lower` maps an ASCII LETTER to its lower case, other bytes to 0.
     """
     size, count = 0, 0
     rows[0] = 0

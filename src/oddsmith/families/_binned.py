@@ -17,7 +17,7 @@ from oddsmith._statistics.base import Statistics
 from oddsmith._statistics.histograms import Histogram, Histograms
 from oddsmith._statistics.membership import Membership
 from oddsmith.families._base import Family, HeldOut, View
-from oddsmith.families._cuts import cuts_at, evidence_cuts, quantile_borders
+from oddsmith.families._cuts import cuts_at, partition, quantile_borders
 from oddsmith.families._density import Landmarks, Spell, draw
 from oddsmith.families._level_table import MISSING_CHOICES, LevelTable, Missing
 from oddsmith.families._trend import Trend
@@ -56,14 +56,14 @@ class Binned(Family):
         return isinstance(statistics, Histograms)
 
     def _bins(self, statistics: Histograms, alpha: float, count_missing: bool) -> "Bins":
-        return Bins(tuple(map_ordered(evidence_cuts, statistics.columns)), alpha, count_missing)
+        return Bins(tuple(found.cuts for found in map_ordered(partition, statistics.columns)), alpha, count_missing)
 
     def _estimate(self, statistics: Histograms) -> "BinnedDensity":
         return self._bins(statistics, self._alpha, self.missing == "level")._estimate(statistics)
 
     def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
         density = self._estimate(statistics)
-        return density.leave_one_out(density.codes(batch), membership)
+        return density.leave_one_out(density.counts_at(density.codes(batch)), membership)
 
     def _views(self, statistics: Histograms) -> Sequence[View]:
         bins = self._bins(statistics, _TUNED_ALPHA if self.alpha == "auto" else self.alpha, self.missing != "skip")
@@ -90,8 +90,13 @@ class Bins(View):
         return BinnedDensity(np.concatenate(tables), column, self.alpha, np.ones(len(tables)), self.cuts, statistics)
 
     def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
+        """The cuts are chosen again without each row, or those that fit the noise would look trustworthy."""
         density = self._estimate(statistics)
-        return density.leave_one_out(density.codes(batch), membership)
+        counts = density.counts_at(density.codes(batch))
+        for j, histogram in enumerate(statistics.columns):
+            rows = ~np.isnan(batch[:, j]) & (membership.weights > 0)
+            counts[rows, j] = partition(histogram).counts_without(batch[rows, j], membership.labels[rows])
+        return density.leave_one_out(counts, membership)
 
     def _suits(self, statistics: Statistics) -> bool:
         return isinstance(statistics, Histograms) and len(statistics.columns) == len(self.cuts)

@@ -60,7 +60,8 @@ class Categorical(Family):
         return CategoricalDensity(counts, vocabulary.tags, self._alpha, np.ones(statistics.n_columns), vocabulary)
 
     def _leave_one_out(self, statistics: LevelCounts, batch: Levels, membership: Membership) -> HeldOut:
-        return self._estimate(statistics).leave_one_out(batch.codes, membership)
+        density = self._estimate(statistics)
+        return density.leave_one_out(density.counts_at(batch.codes), membership)
 
     def _views(self, statistics: LevelCounts) -> Sequence[View]:
         return Family._views(replace(self, missing="level") if self.missing == "auto" else self, statistics)

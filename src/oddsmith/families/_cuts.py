@@ -1,9 +1,12 @@
 """Choosing where to cut a numeric column, from its histogram of labels."""
 
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
-from oddsmith._arrays import Floats, Indices
-from oddsmith._kernels.binning import best_partition
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._kernels.binning import best_partitions
 from oddsmith._statistics.histograms import Histogram
 
 _CANDIDATES = 128
@@ -29,21 +32,48 @@ def cuts_at(histogram: Histogram, borders: Indices) -> Floats:
     return np.where((below <= cuts) & (cuts < above), cuts, below)
 
 
-def evidence_cuts(histogram: Histogram) -> Floats:
-    """Return the cuts that describe the labels most briefly. A value equal to a cut belongs below it.
+@dataclass(frozen=True, eq=False)
+class Partition:
+    cuts: Floats
+    """A value equal to a cut belongs below it."""
+    candidates: Floats
+    """The m - 1 cuts that were considered."""
+    cumulative: Floats
+    """(m + 1, K) the label counts below each candidate."""
+    lows: Indices
+    highs: Indices
+    """(m, K) the ends of the bin that would be chosen without one row of that cell and class."""
+
+    def counts_without(self, values: Floats, labels: Codes) -> Floats:
+        """Return the (n, K) counts of the bin that each row would fall in had the cuts been chosen without it."""
+        cells = np.searchsorted(self.candidates, values)
+        return self.cumulative[self.highs[cells, labels]] - self.cumulative[self.lows[cells, labels]]
+
+
+_known: WeakKeyDictionary[Histogram, Partition] = WeakKeyDictionary()
+
+
+def partition(histogram: Histogram) -> Partition:
+    """Return the cuts that describe the labels most briefly.
 
     An interval's labels cost minus their Dirichlet log evidence, under a prior of K pseudo-rows in the overall
     proportions; naming its border costs the logarithm of the number of candidates.
     """
-    counts = histogram.counts[:, histogram.counts.any(axis=0)]
-    if min(counts.shape) < 2:
-        return np.empty(0)
+    if (known := _known.get(histogram)) is None:
+        known = _known[histogram] = _search(histogram)
+    return known
+
+
+def _search(histogram: Histogram) -> Partition:
+    counts = histogram.counts
     borders = quantile_borders(histogram, 2 * _CANDIDATES if len(counts) <= 2 * _CANDIDATES else _CANDIDATES)
     cumulative = np.ascontiguousarray(np.pad(counts.cumsum(axis=0), ((1, 0), (0, 0)))[borders])
-    prior = cumulative[-1] * (counts.shape[1] / cumulative[-1].sum())
     previous = np.zeros(len(borders), np.int64)
-    best_partition(cumulative, prior, float(np.log(len(borders) - 1)), previous)
+    lows, highs = np.zeros((2, *cumulative.shape), np.int64)
+    if len(counts):
+        prior = np.maximum(cumulative[-1] * (np.count_nonzero(cumulative[-1]) / cumulative[-1].sum()), 1e-300)
+        best_partitions(cumulative, prior, float(np.log(len(borders) - 1)), previous, lows, highs)
     chosen = [len(borders) - 1]
     while chosen[-1] > 0:
         chosen.append(int(previous[chosen[-1]]))
-    return cuts_at(histogram, borders[chosen[::-1]])
+    return Partition(cuts_at(histogram, borders[chosen[::-1]]), cuts_at(histogram, borders), cumulative, lows, highs)

@@ -81,9 +81,12 @@ class LevelTable(ColumnDensity):
     def tempered(self, weights: Floats) -> Self:
         return replace(self, weights=weights[:, 0])
 
-    def leave_one_out(self, codes: Codes, membership: Membership) -> HeldOut:
+    def counts_at(self, codes: Codes) -> Floats:
+        return np.pad(self.counts, ((0, 1), (0, 0)))[codes]
+
+    def leave_one_out(self, before: Floats, membership: Membership) -> HeldOut:
+        """Score rows from the (n, d, K) counts of their levels."""
         own = (np.arange(membership.n_groups) == membership.groups) * membership.left_out[:, None]
-        before = np.pad(self.counts, ((0, 1), (0, 0)))[codes]
         counts, totals = before - own[:, None, :], self.totals - own[:, None, :]
         counts *= counts > ROUNDING * before
         totals *= totals > ROUNDING * self.totals

@@ -56,6 +56,7 @@ class Text(Family):
         binary: Whether a term counts once in a document, however often it occurs.
         min_count: Terms with a smaller total count are ignored. They are still counted, so they can come back.
         punctuation: Whether each punctuation mark is a word too.
+        pretokenized: Whether the text is already split, so that only white space parts words.
     """
 
     ngrams: Orders = 2
@@ -63,6 +64,7 @@ class Text(Family):
     binary: bool = True
     min_count: float = 0.0
     punctuation: bool = False
+    pretokenized: bool = False
 
     _kinds = (Kind.TEXT,)
     _tuned_alphas = (0.05, 1.0)
@@ -75,6 +77,7 @@ class Text(Family):
             binary=switch("binary", self.binary),
             min_count=number("min_count", self.min_count),
             punctuation=switch("punctuation", self.punctuation),
+            pretokenized=switch("pretokenized", self.pretokenized),
         )
         if not self._n_kinds:
             raise OptionError("ngrams and char_ngrams are both 0, which leaves no terms")
@@ -91,7 +94,9 @@ class Text(Family):
 
     @property
     def _tokeniser(self) -> Tokeniser:
-        return Tokeniser(_spread(self.ngrams), _spread(self.char_ngrams), self.binary, self.punctuation)
+        return Tokeniser(
+            _spread(self.ngrams), _spread(self.char_ngrams), self.binary, self.punctuation, self.pretokenized
+        )
 
     @property
     def _n_kinds(self) -> int:

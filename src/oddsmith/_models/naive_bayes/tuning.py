@@ -166,7 +166,7 @@ def _joined(parts: Sequence[HeldOut]) -> HeldOut:
 def _cross_fitted(
     counts: ClassCounts, block: int, batch: Any, membership: Membership, rows: Indices, rng: np.random.Generator
 ) -> list[HeldOut]:
-    """Score a wide block by folds, since among thousands of columns some get their cuts by luck."""
+    """Score a wide block by folds, which unlike leave-one-out costs nothing for the zeros of a sparse matrix."""
     family, totals = counts.product.blocks[block].family, []
     for fold in np.array_split(rng.permutation(len(rows)), min(_FOLDS, len(rows))):
         weights = membership.weights.copy()

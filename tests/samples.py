@@ -1,0 +1,105 @@
+"""Seeded data for every family, and the means to fit and compare models on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import oddsmith as od
+from oddsmith import families as f
+from oddsmith._models.examples import Examples
+
+WORDS = np.array(
+    ["tea", "coffee", "milk", "sugar", "water", "bread", "jam", "rice", "soup", "fish", "égalité", "猫", "salt", "oil"]
+)
+
+
+def _holes(values, rng):
+    return np.where(rng.random(values.shape) < 0.1, np.nan, values)
+
+
+def numbers(labels, rng):
+    return _holes(np.round(rng.normal(labels[:, None] * [1.5, 0.5, 0], [1, 2, 3]), 3), rng)
+
+
+def counts(labels, rng):
+    return rng.poisson(0.5 + (labels[:, None] == np.arange(4)) * 2.0).astype(float)
+
+
+def categories(labels, rng):
+    cells = np.array(list("abcdefgh"), object)[(labels[:, None] + rng.geometric(0.5, (len(labels), 2))) % 8]
+    return np.where(rng.random(cells.shape) < 0.1, None, cells)
+
+
+def documents(labels, rng):
+    common = [" ".join(WORDS[(3 * k + rng.geometric(0.3, rng.integers(0, 9))) % len(WORDS)]) for k in labels]
+    return np.array([text + f" rare{rng.integers(40)}" * (i % 3 == 0) for i, text in enumerate(common)], object)
+
+
+def table(labels, rng):
+    start = pd.Timestamp("2024-01-01")
+    return pd.DataFrame(
+        {
+            "size": numbers(labels, rng)[:, 0],
+            "colour": categories(labels, rng)[:, 0],
+            "member": rng.random(len(labels)) < 0.2 + 0.25 * labels,
+            "joined": start + pd.to_timedelta(rng.integers(0, 60, len(labels)) + 25 * labels, "D"),
+            "remark": [f"they said {text} today" for text in documents(labels, rng)],
+        }
+    )
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    families: object
+    make: object
+
+    def data(self, n=90, seed=0):
+        rng = np.random.default_rng(seed)
+        labels = rng.permutation(np.arange(n) % 5 % 3)
+        return self.make(labels, rng), np.array(["a", "b", "c"])[labels]
+
+    def model(self, **options):
+        return od.NaiveBayes(self.families, **({"calibrate": False} | options))
+
+
+CASES = [
+    Case("gaussian", f.Gaussian(alpha=0), numbers),
+    Case("gaussian-prior", f.Gaussian(alpha=2), numbers),
+    Case("gaussian-tied", f.Gaussian(alpha=1, tied=True), numbers),
+    Case("binned", f.Binned(missing="level"), numbers),
+    Case("bernoulli", f.Bernoulli(), lambda y, rng: _holes(counts(y, rng) > 0, rng)),
+    Case("binomial", f.Binomial(5, alpha=0.5), lambda y, rng: _holes(counts(y, rng).clip(max=5), rng)),
+    Case("poisson", f.Poisson(), lambda y, rng: _holes(counts(y, rng), rng)),
+    Case("poisson-ml", f.Poisson(alpha=0), counts),
+    Case("geometric", f.Geometric(), lambda y, rng: _holes(counts(y, rng) + 1, rng)),
+    Case("categorical", f.Categorical(), categories),
+    Case("categorical-level", f.Categorical(alpha=0.3, missing="level"), categories),
+    Case("multinomial", f.Multinomial(), counts),
+    Case("text", f.Text(), documents),
+    Case("text-pruned", f.Text(ngrams=1, char_ngrams=(2, 3), binary=False, min_count=3, alpha=0.5), documents),
+    Case("table", {"remark": "text"}, table),
+]
+BY_NAME = {case.name: case for case in CASES}
+
+
+def names(case):
+    return case.name
+
+
+def take(X, rows):
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def assert_same_predictions(one, other, X, tolerance=1e-9):
+    assert list(one.classes_) == list(other.classes_)
+    np.testing.assert_allclose(one.predict_proba(X), other.predict_proba(X), atol=tolerance, rtol=0)
+
+
+def internals(model, X, y, weights=None):
+    """Yield each block's family, statistics and aligned batch, with the rows' membership."""
+    examples, counted = Examples.of(X, y, weights), model._state.counts
+    batches = counted.product.read(examples.frame)
+    for block, statistics, batch in zip(counted.product.blocks, counted.statistics, batches, strict=True):
+        yield block.family, statistics, statistics.align(batch), examples.membership
