@@ -9,19 +9,26 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from oddsmith._errors import DataError, LimitError, ModelFileError, OddsmithError, OddsmithWarning, OptionError
 
 if _TYPE_CHECKING:
-    from oddsmith import families
+    from oddsmith import conjugate, families, information
     from oddsmith._files.archive import load, save
     from oddsmith._models.estimator import NotFittedError
     from oddsmith._models.evidence import Evidence
     from oddsmith._models.explanation import Explanation, Share
+    from oddsmith._models.joint.independence import IndependenceTest
+    from oddsmith._models.joint.model import BayesRule, JointTable
+    from oddsmith._models.merge import merge
     from oddsmith._models.naive_bayes.model import NaiveBayes
+    from oddsmith._models.naive_bayes.uncertainty import Parameter
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesRule",
     "DataError",
     "Evidence",
     "Explanation",
+    "IndependenceTest",
+    "JointTable",
     "LimitError",
     "ModelFileError",
     "NaiveBayes",
@@ -29,21 +36,30 @@ __all__ = [
     "OddsmithError",
     "OddsmithWarning",
     "OptionError",
+    "Parameter",
     "Share",
+    "conjugate",
     "families",
+    "information",
     "load",
+    "merge",
     "save",
 ]
 
 # Names are imported on first use, so that the command line's help need not wait for NumPy.
-_MODULES = ("families",)
+_MODULES = ("conjugate", "families", "information")
 _HOMES = {
+    "BayesRule": "_models.joint.model",
     "Evidence": "_models.evidence",
     "Explanation": "_models.explanation",
+    "IndependenceTest": "_models.joint.independence",
+    "JointTable": "_models.joint.model",
     "NaiveBayes": "_models.naive_bayes.model",
     "NotFittedError": "_models.estimator",
+    "Parameter": "_models.naive_bayes.uncertainty",
     "Share": "_models.explanation",
     "load": "_files.archive",
+    "merge": "_models.merge",
     "save": "_files.archive",
 }
 

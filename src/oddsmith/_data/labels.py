@@ -46,6 +46,13 @@ class Target:
             spelled |= {str(label): k for k, label in enumerate(self.classes)}
         return np.array([exact.get(label, spelled.get(spell(label), -1)) for label in labels], np.int32)
 
+    def extended(self, labels: Sequence[Label]) -> "Target":
+        """Return the classes with any new labels among them, in the type of the old ones."""
+        kind = type(self.classes[0])
+        new = {_converted(label, kind) for label, k in zip(labels, self.find(labels), strict=True) if k < 0}
+        _check_count(len(self.classes) + len(new), self.name or "y")
+        return replace(self, classes=tuple(sorted({*self.classes, *new}))) if new else self
+
     def _check(self) -> None:
         require(len(set(map(type, self.classes))) == 1, "the classes are missing or of mixed types")
         require(len(set(self.classes)) == len(self.classes), "a class is repeated")
@@ -57,6 +64,17 @@ def spell(label: Label) -> str:
     if isinstance(label, bool):
         return str(label).lower()
     return str(int(label)) if isinstance(label, float) else str(label)
+
+
+def _converted(label: Label, kind: type) -> Label:
+    text = spell(label)
+    if kind is str:
+        return text
+    if kind is bool and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if kind is not bool and text.removeprefix("-").isdecimal():
+        return kind(text)
+    raise DataError(f"the model's classes are of type {kind.__name__}, so {quote(label)} cannot be one")
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,18 +11,17 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+import oddsmith
 from oddsmith._errors import LimitError, ModelFileError, OddsmithError, OptionError, quote
 from oddsmith._files.atomic import atomic_write
 from oddsmith._files.codec import decode, encode
 from oddsmith._models.estimator import Estimator
-from oddsmith._models.naive_bayes.model import NaiveBayes
 from oddsmith._records import require
 
 FORMAT_VERSION = 1
 MOST_UNPACKED_BYTES = 8 << 30
 _MOST_JSON_BYTES = 512 << 20
 _MANIFEST = "model.json"
-_MODELS: dict[str, type[Estimator]] = {model.__name__: model for model in (NaiveBayes,)}
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, SyntaxError, OSError),
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
@@ -30,9 +29,15 @@ _DAMAGE = (
 """What the zip, JSON and array parsers, and a record's constructor, raise on bytes that they did not expect."""
 
 
+def _model_class(name: str) -> type[Estimator] | None:
+    """Return the public model of this name. Importing it registers its records."""
+    found = getattr(oddsmith, name) if name in oddsmith.__all__ else None
+    return found if isinstance(found, type) and issubclass(found, Estimator) else None
+
+
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a file. If the write fails, a file that was there stays whole."""
-    names = [name for name, kind in _MODELS.items() if isinstance(model, kind)]
+    names = [kind.__name__ for kind in type(model).__mro__ if _model_class(kind.__name__) is kind]
     if not names:
         raise OptionError(f"only oddsmith's own models can be saved, not a {type(model).__name__}")
     arrays: dict[str, NDArray[Any]] = {}
@@ -90,7 +95,7 @@ def _manifest(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[st
     manifest = json.loads(archive.read(_MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("format") != "oddsmith":
         raise ModelFileError(f"{path} is a zip file, but not an oddsmith model")
-    if manifest["version"] > FORMAT_VERSION or manifest["model"] not in _MODELS:
+    if manifest["version"] > FORMAT_VERSION or _model_class(manifest["model"]) is None:
         raise ModelFileError(
             f"{path} holds a {quote(manifest['model'])} in format {manifest['version']}, from a newer release than "
             f"this one, which reads format {FORMAT_VERSION}; upgrade oddsmith"
@@ -115,7 +120,7 @@ def _restore(archive: zipfile.ZipFile, manifest: dict[str, Any], path: str | os.
 
     try:
         require(manifest["version"] == FORMAT_VERSION, "its format version never existed")
-        kind = _MODELS[manifest["model"]]
+        kind: Any = _model_class(manifest["model"])
         model = kind(**{name: decode(node, Any, fetch) for name, node in manifest["options"].items()})
         model._state = decode(manifest["state"], kind._state_type, fetch)
     except OddsmithError as error:

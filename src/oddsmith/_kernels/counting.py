@@ -1,9 +1,11 @@
 """Counting coded cells by group, and scoring them from tables. A code of -1 is skipped."""
 
+import math
+
 import numpy as np
 
 from oddsmith._arrays import Codes, Floats, Indices
-from oddsmith._kernels.compiler import kernel
+from oddsmith._kernels.compiler import inlined, kernel
 
 _U = np.uint64
 
@@ -47,6 +49,35 @@ def add_sparse_product(
                     out[i, _U(groups[_U(at)])] += value * table[_U(at)]
 
 
+@inlined
+def _urn_gain(count: float, alpha: float, repeats: float) -> float:
+    """What having seen a term `count` times adds to the log probability of drawing it `repeats` times from an urn."""
+    seen = math.lgamma(count + alpha + repeats) - math.lgamma(count + alpha)
+    return seen - math.lgamma(alpha + repeats) + math.lgamma(alpha)
+
+
+@kernel
+def add_urn_product(
+    indptr: Indices,
+    terms: Codes,
+    values: Floats,
+    factors: Floats,
+    table_indptr: Indices,
+    groups: Codes,
+    counts: Floats,
+    gains: Floats,
+    alpha: float,
+    out: Floats,
+) -> None:
+    """Add each entry's factor times its urn gain, which for a single draw is in `gains`."""
+    for i in range(len(indptr) - 1):
+        for entry in range(indptr[i], indptr[i + 1]):
+            if factors[entry] != 0:
+                for at in range(table_indptr[terms[entry]], table_indptr[terms[entry] + 1]):
+                    gain = gains[at] if values[entry] == 1 else _urn_gain(counts[at], alpha, values[entry])
+                    out[i, groups[at]] += factors[entry] * gain
+
+
 @kernel
 def leave_terms_out(
     indptr: Indices,
@@ -62,6 +93,7 @@ def leave_terms_out(
     kinds: Codes,
     least: float,
     alpha: float,
+    urn: bool,
     scores: Floats,
     lengths: Floats,
     removed: Floats,
@@ -88,5 +120,8 @@ def leave_terms_out(
             removed[i, own[i]] += taken
             for at in range(first, last):
                 k = groups[_U(at)]
-                gain = gains[_U(at)] if k != own[i] else np.log1p(max(counts[_U(at)] - taken, 0.0) / alpha)
-                scores[i, kind, _U(k)] += value * gain
+                count = counts[_U(at)] if k != own[i] else max(counts[_U(at)] - taken, 0.0)
+                if urn and value != 1:
+                    scores[i, kind, _U(k)] += _urn_gain(count, alpha, value)
+                else:
+                    scores[i, kind, _U(k)] += value * (gains[_U(at)] if k != own[i] else np.log1p(count / alpha))

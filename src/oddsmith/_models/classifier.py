@@ -1,5 +1,6 @@
 """The calls that every classifier has, built on its additive scores."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from oddsmith._models.additive import Additive
 from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.evidence import Evidence, importances, strongest
 from oddsmith._models.explanation import Explanation, explain
-from oddsmith._options import whole
+from oddsmith._models.intervals import intervals
+from oddsmith._options import number, whole
 from oddsmith._parallel import threads
 
 
@@ -66,6 +68,22 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Return each row's most probable class. A tie goes to the first in `classes_`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
+        """Return (n, K, 2) credible intervals of the probabilities, wide where the evidence rests on few rows.
+
+        They cover the uncertainty of the parameters only: not a wrong model, nor data that has changed.
+        """
+        level = number("level", level, 0, 1, strict=True)
+        with threads(self.n_jobs):
+            frame = self._align(X)
+            batches = self._additive.read(frame)
+            probabilities = self._additive.probabilities(batches, frame.n_rows, log=False)
+            return intervals(probabilities, self._score_drawer(batches), level, len(frame.names))
+
+    def _score_drawer(self, batches: Sequence[Any]) -> Callable[[slice], Floats]:
+        """Return a function from rows to their (n, K, draws) scores under the posterior."""
+        raise NotImplementedError
 
     def explain(self, X: Any, *, against: Label | None = None, top: int | None = None) -> list[Explanation]:
         """Split each row's log odds into the shares of its cells and words.

@@ -1,15 +1,16 @@
 """Labelled, weighted rows: what a classifier learns from."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from oddsmith._arrays import Floats, Indices
+from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._data.frames import Frame, as_frame
-from oddsmith._data.labels import Labels, as_labels, as_weights, spell
+from oddsmith._data.labels import Label, Labels, Target, as_labels, as_weights, spell
 from oddsmith._data.levels import near_duplicates
 from oddsmith._errors import DataError, counted, listing, warn
 from oddsmith._statistics.membership import Membership
@@ -26,9 +27,8 @@ class Examples:
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Examples":
         """Check the input. Rows without a label are left out with a warning, and rows of weight 0 without one."""
-        frame, labels = as_frame(X), read_labels(y)
-        if len(labels) != frame.n_rows:
-            raise DataError(f"X has {counted(frame.n_rows, 'row')}, but y has {counted(len(labels), 'label')}")
+        frame = as_frame(X)
+        labels = read_labels(y, frame.n_rows)
         weights = as_weights(sample_weight, frame.n_rows)
         if len(unlabelled := np.flatnonzero(labels.codes < 0)) == frame.n_rows:
             raise DataError("no row has a label: every value of the target is missing or NaN")
@@ -50,16 +50,28 @@ class Examples:
 
     def point_out_odd_classes(self) -> None:
         classes = self.labels.target.classes
-        for group in near_duplicates(map(spell, classes))[:5]:
-            warn(
-                f"the classes {listing(group)} differ only by letter case, spacing or a final period. "
-                "They are kept apart; if they mean the same, spell them alike"
-            )
+        point_out_similar(classes)
         if 20 < len(self.weights) < 2 * len(classes):
             warn(f"there are {len(classes):,} classes in {len(self.weights):,} rows; is the target an id or a number?")
 
 
-def read_labels(y: Any) -> Labels:
+def point_out_similar(classes: Sequence[Label]) -> None:
+    for group in near_duplicates(map(spell, classes))[:5]:
+        warn(
+            f"the classes {listing(group)} differ only by letter case, spacing or a final period. "
+            "They are kept apart; if they mean the same, spell them alike"
+        )
+
+
+def known_classes(labels: Labels, target: Target) -> Codes:
+    """Return each row's class among a model's own, or -1 where it has no label."""
+    numbers = target.find(labels.target.classes)
+    if unknown := [label for label, k in zip(labels.target.classes, numbers, strict=True) if k < 0]:
+        raise DataError(f"the model has no class {listing(unknown)}; its classes are {listing(target.classes)}")
+    return np.append(numbers, np.int32(-1))[labels.codes]
+
+
+def read_labels(y: Any, n_rows: int | None = None) -> Labels:
     if y is None:
         raise DataError("this model requires y to be passed, but the target y is None")
     is_nested = isinstance(y, list) and bool(y) and isinstance(y[0], list) and len(y[0]) == 1
@@ -67,4 +79,7 @@ def read_labels(y: Any) -> Labels:
         message = "A column-vector y was passed when a 1d array was expected; it was read as one label a row"
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         y = np.asarray(y, dtype=object if is_nested else None)[:, 0]
-    return as_labels(y)
+    labels = as_labels(y)
+    if n_rows not in (None, len(labels)):
+        raise DataError(f"X has {counted(n_rows or 0, 'row')}, but y has {counted(len(labels), 'label')}")
+    return labels

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oddsmith._arrays import Codes, Indices
+from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._data.columns import Columns
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
+from oddsmith._data.names import match_columns
 from oddsmith._data.parsed import as_dates
 from oddsmith._data.schema import Schema
+from oddsmith._errors import DataError, listing, quote
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics
 from oddsmith._statistics.membership import Membership
@@ -57,9 +59,39 @@ class Product:
     def summarize(self, batches: Sequence[Any], membership: Membership) -> tuple[Statistics, ...]:
         return tuple(b.family._summarize(batch, membership) for b, batch in zip(self.blocks, batches, strict=True))
 
+    def log_base(self, batches: Sequence[Any], weights: Floats) -> float:
+        """Return the rows' total of the part of the log density that has no parameter in it."""
+        bases = (block.family._log_base(batch) for block, batch in zip(self.blocks, batches, strict=True))
+        return sum(float(weights @ base) for base in bases if isinstance(base, np.ndarray))
+
     def families(self) -> dict[str, Family]:
         by_column = {j: block.family for block in self.blocks for j in block.columns.tolist()}
         return {self.schema.names[j]: by_column[j] for j in sorted(by_column)}
+
+    def match(self, other: "Product", this: str, that: str) -> list[tuple[int, Indices]]:
+        """Return each block's twin in `other` and the place there of each column, or name the first difference."""
+        mine, theirs = self.schema, other.schema
+        places = match_columns(mine.names, theirs.names)
+        for model, extra in (
+            (this, [name for name, at in zip(mine.names, places, strict=True) if at is None]),
+            (that, [theirs.names[j] for j in sorted(set(range(len(theirs.names))) - set(places))]),
+        ):
+            if extra:
+                raise DataError(f"the models have different columns: only {model} has {listing(extra)}")
+        positions, families, twins = np.array(places), self.families(), other.families()
+        for name, kind, at in zip(mine.names, mine.kinds, positions, strict=True):
+            for own, twin in ((kind.value, theirs.kinds[at].value), (families.get(name), twins.get(theirs.names[at]))):
+                if own is not twin and own != twin:
+                    raise DataError(
+                        f"column {quote(name)} is {own} in {this}, but {twin} in {that}; "
+                        "give it the same kind and family when training both"
+                    )
+        blocks = {(block.family, frozenset(block.columns.tolist())): b for b, block in enumerate(other.blocks)}
+        found = [blocks[block.family, frozenset(positions[block.columns].tolist())] for block in self.blocks]
+        return [
+            (b, np.searchsorted(other.blocks[b].columns, positions[block.columns]))
+            for b, block in zip(found, self.blocks, strict=True)
+        ]
 
     def sample(self, densities: Sequence[Density], groups: Codes, rng: np.random.Generator) -> Any:
         """Draw rows in the form the training data had: an Arrow table, an array, or a list of documents."""

@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._errors import LimitError
 from oddsmith._records import require
+from oddsmith._statistics.membership import Membership
 
 MOST_TABLE_CELLS = 250_000_000
 ROUNDING = 1e-11
@@ -50,6 +51,14 @@ class Statistics(ABC):
     @abstractmethod
     def regroup(self, sources: Indices) -> Self:
         """Return statistics whose group k is this one's `sources[k]`, or empty where that is -1."""
+
+    @abstractmethod
+    def reorder(self, sources: Indices) -> Self:
+        """Return statistics whose column j is this one's `sources[j]`."""
+
+    def may_hold(self, batch: Any, membership: Membership) -> Flags:
+        """Return which labelled rows could be among those counted."""
+        return np.ones(len(membership), np.bool_)
 
     @abstractmethod
     def varies(self) -> Flags:

@@ -15,7 +15,15 @@ from oddsmith._kernels.binning import NO_KEY, coarsen
 from oddsmith._kernels.counting import add_counts
 from oddsmith._parallel import blocks, map_ordered
 from oddsmith._records import require, saved
-from oddsmith._statistics.base import NotCounted, Statistics, count_table, pick_groups, require_counts, subtract
+from oddsmith._statistics.base import (
+    ROUNDING,
+    NotCounted,
+    Statistics,
+    count_table,
+    pick_groups,
+    require_counts,
+    subtract,
+)
 from oddsmith._statistics.membership import Membership
 
 MOST_CELLS = 4096
@@ -163,6 +171,20 @@ class Histograms(Statistics):
             for c in self.columns
         )
         return Histograms(tuple(column.compact() for column in moved))
+
+    def reorder(self, sources: Indices) -> "Histograms":
+        return Histograms(tuple(self.columns[j] for j in sources))
+
+    def may_hold(self, batch: Floats, membership: Membership) -> Flags:
+        held = np.ones(len(membership), np.bool_)
+        for column, values in zip(self.columns, batch.T, strict=True):
+            counts = np.isnan(values) * column.missing[membership.labels]
+            if len(column.keys):
+                cells = column.cells(values)
+                inside = (column.lows[cells] <= values) & (values <= column.highs[cells])
+                counts += inside * column.counts[cells, membership.labels]
+            held &= counts >= membership.left_out * (1 - ROUNDING)
+        return held
 
     def varies(self) -> Flags:
         return np.array([len(column.keys) + column.missing.any() > 1 for column in self.columns])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,7 +14,15 @@ from oddsmith._data.vocabulary import Vocabulary, union
 from oddsmith._errors import quote
 from oddsmith._kernels.counting import add_counts
 from oddsmith._records import require, saved
-from oddsmith._statistics.base import NotCounted, Statistics, count_table, pick_groups, require_counts, subtract
+from oddsmith._statistics.base import (
+    ROUNDING,
+    NotCounted,
+    Statistics,
+    count_table,
+    pick_groups,
+    require_counts,
+    subtract,
+)
 from oddsmith._statistics.membership import Membership
 
 
@@ -74,6 +82,15 @@ class LevelCounts(Statistics):
 
     def regroup(self, sources: Indices) -> "LevelCounts":
         return LevelCounts(self.vocabulary, pick_groups(self.counts, sources, 1), self.n_columns)._compact()
+
+    def reorder(self, sources: Indices) -> "LevelCounts":
+        tags = np.argsort(sources).astype(np.int32)[self.vocabulary.tags]
+        return LevelCounts(replace(self.vocabulary, tags=tags), self.counts, self.n_columns)
+
+    def may_hold(self, batch: Levels, membership: Membership) -> Flags:
+        entries = self.vocabulary.find(batch.vocabulary)[batch.codes]
+        enough = self.counts[entries, membership.groups] >= membership.left_out[:, None] * (1 - ROUNDING)
+        return (enough & (entries >= 0)).all(axis=1)
 
     def varies(self) -> Flags:
         return np.bincount(self.vocabulary.tags, minlength=self.n_columns) > 1

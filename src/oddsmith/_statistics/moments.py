@@ -42,8 +42,8 @@ class Moments(Statistics):
         first, *others = map_ordered(block, blocks(len(values), size))
         with np.errstate(over="ignore", invalid="ignore"):
             moments = first.merge(others)
-            if not np.isfinite(moments.pooled().scatter).all():
-                raise DataError("a numeric column has values too far apart to square (beyond about 1e150); rescale it")
+            if not ((moments.pooled().scatter < 1e280).all() and (np.abs(moments.mean) < 1e140).all()):
+                raise DataError("a numeric column has values too large to square (beyond about 1e140); rescale it")
         return moments
 
     @property
@@ -105,6 +105,9 @@ class Moments(Statistics):
 
     def regroup(self, sources: Indices) -> "Moments":
         return Moments(*(pick_groups(part, sources, 0) for part in (self.weight, self.mean, self.scatter)))
+
+    def reorder(self, sources: Indices) -> "Moments":
+        return Moments(self.weight[:, sources], self.mean[:, sources], self.scatter[:, sources])
 
     def varies(self) -> Flags:
         pooled = self.pooled()

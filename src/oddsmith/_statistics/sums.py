@@ -58,6 +58,9 @@ class Sums(Statistics):
     def regroup(self, sources: Indices) -> "Sums":
         return Sums(pick_groups(self.weight, sources, 0), pick_groups(self.total, sources, 0))
 
+    def reorder(self, sources: Indices) -> "Sums":
+        return Sums(self.weight[:, sources], self.total[:, sources])
+
     def varies(self) -> Flags:
         return self.weight.sum(0) > 0
 

@@ -14,7 +14,7 @@ from oddsmith._data.vocabulary import Vocabulary, union
 from oddsmith._errors import quote
 from oddsmith._parallel import blocks, map_ordered
 from oddsmith._records import require, saved
-from oddsmith._statistics.base import NotCounted, Statistics, pick_groups, require_counts, subtract
+from oddsmith._statistics.base import ROUNDING, NotCounted, Statistics, pick_groups, require_counts, subtract
 from oddsmith._statistics.membership import Membership
 
 
@@ -110,6 +110,18 @@ class TermCounts(Statistics):
         kept = np.flatnonzero(sources >= 0)
         mover = csr_array((np.ones(len(kept)), (sources[kept], kept)), shape=(self.shape[0], len(sources)))
         return self._build(self.vocabulary, self.table @ mover, pick_groups(self.documents, sources, 0))
+
+    def reorder(self, sources: Indices) -> "TermCounts":
+        return self if self.vocabulary is not None else self._build(None, self.table[sources], self.documents)
+
+    def may_hold(self, batch: Bags, membership: Membership) -> Flags:
+        rows = batch.counts
+        owners, terms = row_of_entry(rows), self._find(batch.vocabulary)[rows.indices]
+        known, counts = terms >= 0, np.zeros(len(terms))
+        if known.any():
+            counts[known] = self.table[terms[known], membership.labels[owners[known]]]
+        short = counts < rows.data * membership.left_out[owners] * (1 - ROUNDING)
+        return np.bincount(owners[short], minlength=len(membership)) == 0
 
     def varies(self) -> Flags:
         return np.full(self.shape[1], self.n_terms > 0)

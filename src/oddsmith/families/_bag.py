@@ -3,23 +3,25 @@
 log P(term | k) = gain[term, k] + floor[k], where gain = log(1 + count / alpha) is zero wherever the count is.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
-from scipy.special import gammaln
 
 from oddsmith._arrays import Codes, Flags, Floats, Indices
-from oddsmith._data.batches import Bags, csr_parts, row_of_entry, with_values
+from oddsmith._data.batches import Bags, csr_parts, row_of_entry, sparse_rows, take_rows, with_values
 from oddsmith._kernels.counting import add_sparse_product, leave_terms_out
+from oddsmith._statistics.conjugacy import log_rising
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import ratio
 from oddsmith._statistics.terms import TermCounts
 from oddsmith.families._base import HeldOut
-from oddsmith.families._density import Density, Landmarks, Spell, difference, log, times
+from oddsmith.families._cumulants import LIGHTEST_PRIOR, of_log_gamma
+from oddsmith.families._density import Density, Landmarks, Posterior, Spell, beta_quantile, difference, log, times
 
 LENGTH_POWERS = np.array([0.0, 0.5, 1.0])
 """A document of L terms has its score scaled by a mix of (1 + L) ** -power, since its words are not independent."""
@@ -38,6 +40,8 @@ class BagDensity(Density):
     weights: Floats | None = None
     """(kinds, powers)."""
 
+    is_urn: ClassVar[bool] = False
+
     @cached_property
     def alive(self) -> Flags:
         return self.statistics.totals >= self.least
@@ -53,12 +57,14 @@ class BagDensity(Density):
 
     @cached_property
     def floor(self) -> Floats:
-        return -np.log(np.maximum(self._denominator(self.sizes, self.alive.sum(), self.alpha), 1e-300))
-
-    @staticmethod
-    def _denominator(sizes: Floats, n_terms: Floats | np.integer, alpha: float) -> Floats:
+        if self.alpha:
+            return -np.log(np.maximum(self.sizes / self.alpha + self.alive.sum(), 1.0))
         # Without a prior, a group with no terms at all is uniform.
-        return sizes / alpha + n_terms if alpha else np.where(sizes > 0, sizes, n_terms)
+        return -np.log(np.where(self.sizes > 0, self.sizes, max(int(self.alive.sum()), 1)))
+
+    def _per_term(self, sizes: Floats, n_terms: Floats | float, lengths: Floats) -> Floats:
+        """Return what each term of a row costs beside its gain: minus the floor, for other counts than these."""
+        return np.log(np.maximum(sizes / self.alpha + n_terms, 1.0))
 
     @property
     def n_parameters(self) -> int:
@@ -95,12 +101,33 @@ class BagDensity(Density):
             add_sparse_product(*csr_parts(present), *table, np.ones_like(self.gains), known)
             out[(known < present.sum(axis=1)[:, None]) & (self.sizes > 0)] = -np.inf
 
-    def log_base(self, batch: Bags) -> Floats | float:
-        """The multinomial coefficient; text is a sequence of terms, and has none."""
-        if self.statistics.vocabulary is not None:
-            return 0.0
-        rows = self._scaled(batch)
-        return gammaln(rows.sum(axis=1) + 1) - with_values(rows, gammaln(rows.data + 1)).sum(axis=1)
+    def log_evidence(self) -> float:
+        if not self.alpha:
+            return -np.inf
+        living = self.statistics.counts[self.alive[row_of_entry(self.statistics.table)]]
+        strength = self.alpha * max(int(self.alive.sum()), 1)
+        return float(log_rising(self.alpha, living).sum() - log_rising(strength, self.sizes).sum())
+
+    def cumulants(self, batch: Bags, least_alpha: float) -> Floats:
+        alpha, rows = max(self.alpha, least_alpha, LIGHTEST_PRIOR), self._scaled(batch)
+        used, position = np.unique(rows.indices, return_inverse=True)
+        table, unseen = self.statistics.table[used], of_log_gamma(np.asarray(alpha))
+        cumulants = -of_log_gamma(self.sizes + alpha * self.alive.sum(), rows.sum(axis=1)[:, None])
+        for power, (out, seen) in enumerate(zip(cumulants, of_log_gamma(table.data + alpha), strict=True)):
+            raised = sparse_rows(rows.data ** (power + 1), position, rows.indptr, len(used))
+            add_sparse_product(*csr_parts(raised), *csr_parts(with_values(table, seen - unseen[power])), out)
+            out += raised.sum(axis=1)[:, None] * unseen[power]
+        return cumulants[:, :, None]
+
+    def parameters(self, spell: Spell, most: int) -> Iterator[Posterior]:
+        statistics, strength = self.statistics, self.sizes + self.alpha * self.alive.sum()
+        living, vocabulary = np.flatnonzero(self.alive), statistics.vocabulary
+        if vocabulary is not None:
+            living = living[np.argsort(-statistics.totals[living], kind="stable")[:most]]
+        for term in living.tolist():
+            own = take_rows(statistics.table, slice(term, term + 1)).toarray()[0] + self.alpha
+            column, name = (term, "share") if vocabulary is None else (0, f"P({vocabulary.strings[term].as_py()})")
+            yield Posterior(column, name, ratio(own, strength), beta_quantile(own, np.maximum(strength - own, 0.0)))
 
     def _log_probability(self, counts: Floats, groups: Codes | slice) -> Floats:
         if self.alpha:
@@ -125,12 +152,12 @@ class BagDensity(Density):
             *csr_parts(batch.counts),
             *(membership.labels.copy(), membership.left_out),
             *(statistics.indptr, statistics.groups, statistics.counts, density.gains),
-            *(statistics.totals, statistics.kinds, self.least, density.alpha),
+            *(statistics.totals, statistics.kinds, self.least, density.alpha, self.is_urn),
             *(scores, lengths, removed, vanished),
         )
         sizes = np.where(self.sizes - removed > ONCE * self.sizes, self.sizes - removed, 0.0)
-        denominator = self._denominator(sizes, self.alive.sum() - vanished[:, None], density.alpha)
-        return HeldOut(scores - lengths[:, :, None] * np.log(np.maximum(denominator, 1.0))[:, None, :], lengths)
+        cost = density._per_term(sizes, self.alive.sum() - vanished[:, None], lengths.sum(axis=1, keepdims=True))
+        return HeldOut(scores - lengths[:, :, None] * cost[:, None, :], lengths)
 
     def landmarks(self, statistics: TermCounts, spell: Spell) -> Landmarks:
         totals, vocabulary = statistics.totals * self.alive, statistics.vocabulary

@@ -30,11 +30,11 @@ class View(ABC):
     """One way to read statistics as a density. The tuned layer weighs several views of the same counts."""
 
     @abstractmethod
-    def _estimate(self, statistics: Any) -> Density:
-        """Return the K distributions that these statistics and this prior give."""
+    def _estimate(self, statistics: Any, predictive: bool = False) -> Density:
+        """Return the K distributions that these statistics and this prior give: plug-in, or posterior predictive."""
 
     @abstractmethod
-    def _leave_one_out(self, statistics: Any, batch: Any, membership: Membership) -> HeldOut:
+    def _leave_one_out(self, statistics: Any, batch: Any, membership: Membership, predictive: bool = False) -> HeldOut:
         """Score labelled rows of an aligned batch, each as if it had not been counted."""
 
     @abstractmethod
@@ -79,6 +79,15 @@ class Family(View):
     @abstractmethod
     def _summarize(self, batch: Any, membership: Membership) -> Statistics:
         """Return the batch's statistics by group."""
+
+    def _log_base(self, batch: Any) -> Floats | float:
+        """Return the part of each row's log density that has no parameter in it, and that densities leave out."""
+        return 0.0
+
+    @property
+    def _with_prior(self) -> "Family":
+        """The family for Bayesian work, in which "auto" is one pseudo-count."""
+        return replace(self, alpha=1.0) if self.alpha == "auto" else self
 
     def _views(self, statistics: Any) -> Sequence[View]:
         """Return what the tuned layer may weigh, with every choice that depends on the data fixed."""

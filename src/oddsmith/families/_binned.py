@@ -58,10 +58,12 @@ class Binned(Family):
     def _bins(self, statistics: Histograms, alpha: float, count_missing: bool) -> "Bins":
         return Bins(tuple(found.cuts for found in map_ordered(partition, statistics.columns)), alpha, count_missing)
 
-    def _estimate(self, statistics: Histograms) -> "BinnedDensity":
+    def _estimate(self, statistics: Histograms, predictive: bool = False) -> "BinnedDensity":
         return self._bins(statistics, self._alpha, self.missing == "level")._estimate(statistics)
 
-    def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
+    def _leave_one_out(
+        self, statistics: Histograms, batch: Floats, membership: Membership, predictive: bool = False
+    ) -> HeldOut:
         density = self._estimate(statistics)
         return density.leave_one_out(density.counts_at(density.codes(batch)), membership)
 
@@ -79,7 +81,7 @@ class Bins(View):
     alpha: float
     count_missing: bool
 
-    def _estimate(self, statistics: Histograms) -> "BinnedDensity":
+    def _estimate(self, statistics: Histograms, predictive: bool = False) -> "BinnedDensity":
         tables = []
         for cuts, histogram in zip(self.cuts, statistics.columns, strict=True):
             table = np.zeros((len(cuts) + 2, len(histogram.missing)))
@@ -89,7 +91,9 @@ class Bins(View):
         column = np.repeat(np.arange(len(tables), dtype=np.int32), [len(table) for table in tables])
         return BinnedDensity(np.concatenate(tables), column, self.alpha, np.ones(len(tables)), self.cuts, statistics)
 
-    def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
+    def _leave_one_out(
+        self, statistics: Histograms, batch: Floats, membership: Membership, predictive: bool = False
+    ) -> HeldOut:
         """The cuts are chosen again without each row, or those that fit the noise would look trustworthy."""
         density = self._estimate(statistics)
         counts = density.counts_at(density.codes(batch))
@@ -123,6 +127,15 @@ class BinnedDensity(LevelTable):
             # NaN sorts after infinity, and so lands in the last level.
             codes[:, j] = self._first_level[j] + np.searchsorted(np.append(cuts, np.inf), batch[:, j])
         return codes
+
+    def level_name(self, level: int, spell: Spell) -> str:
+        j = int(self.column[level])
+        place, cuts = level - self._first_level[j], self.cuts[j]
+        above, up_to = (
+            f"{word} {spell(j, cuts[i])}" if 0 <= i < len(cuts) else ""
+            for word, i in (("above", place - 1), ("up to", place))
+        )
+        return "missing" if place > len(cuts) else f"{above} {up_to}".strip() or "present"
 
     def landmarks(self, statistics: Histograms, spell: Spell) -> Landmarks:
         ranges = [_ranges(histogram, cuts) for histogram, cuts in zip(statistics.columns, self.cuts, strict=True)]

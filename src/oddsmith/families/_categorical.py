@@ -54,12 +54,14 @@ class Categorical(Family):
     def _suits(self, statistics: Statistics) -> bool:
         return isinstance(statistics, LevelCounts)
 
-    def _estimate(self, statistics: LevelCounts) -> "CategoricalDensity":
+    def _estimate(self, statistics: LevelCounts, predictive: bool = False) -> "CategoricalDensity":
         counts = statistics.counts if self.missing == "level" else statistics.counts * ~statistics.is_missing[:, None]
         vocabulary = statistics.vocabulary
         return CategoricalDensity(counts, vocabulary.tags, self._alpha, np.ones(statistics.n_columns), vocabulary)
 
-    def _leave_one_out(self, statistics: LevelCounts, batch: Levels, membership: Membership) -> HeldOut:
+    def _leave_one_out(
+        self, statistics: LevelCounts, batch: Levels, membership: Membership, predictive: bool = False
+    ) -> HeldOut:
         density = self._estimate(statistics)
         return density.leave_one_out(density.counts_at(batch.codes), membership)
 
@@ -74,6 +76,9 @@ class CategoricalDensity(LevelTable):
     def codes(self, batch: Levels) -> Codes:
         return batch.codes
 
+    def level_name(self, level: int, spell: Spell) -> str:
+        return self.vocabulary.strings[level].as_py() or "missing"
+
     def landmarks(self, statistics: LevelCounts, spell: Spell) -> Landmarks:
         rows = statistics.counts.sum(axis=1)
         order = np.lexsort((-rows, self.column))
@@ -81,12 +86,8 @@ class CategoricalDensity(LevelTable):
         shown, rank = order[rank < _MOST_SHOWN], rank[rank < _MOST_SHOWN]
         codes = np.full((rank.max(initial=0) + 1, len(self.weights)), -1, np.int32)
         codes[rank, self.column[shown]] = shown
-        labels = self.vocabulary.strings
-        return Landmarks(
-            Levels(codes, self.vocabulary),
-            np.append(rows, 0.0)[codes],
-            lambda i, j: labels[codes[i, j]].as_py() or "missing",
-        )
+        probe = Levels(codes, self.vocabulary)
+        return Landmarks(probe, np.append(rows, 0.0)[codes], lambda i, j: self.level_name(codes[i, j], spell))
 
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
         columns = []

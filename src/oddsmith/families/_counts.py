@@ -1,7 +1,7 @@
 """Families for flags and counts: Bernoulli, binomial, geometric and Poisson."""
 
-from abc import abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import gammaln
@@ -17,26 +17,21 @@ from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import ratio
 from oddsmith._statistics.sums import Sums
 from oddsmith.families._base import Family, HeldOut
-from oddsmith.families._density import log
-from oddsmith.families._linear import Law, LinearDensity
+from oddsmith.families._linear import BinomialDensity, GeometricDensity, LinearDensity, PoissonDensity
 
 
 class _Counting(Family):
+    _density: ClassVar[type[LinearDensity]]
+
     @property
-    @abstractmethod
-    def _law(self) -> Law: ...
+    def _trials(self) -> int:
+        return 1
 
-    @abstractmethod
-    def _posterior(self, sums: Sums, pooled: Sums) -> tuple[Floats, Floats]:
-        """Return the two parameters of the Beta or Gamma posterior."""
-
-    def _log_terms(self, first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the parameter and `each` and `rest` at the mean of a Beta posterior."""
-        success, failure = ratio(first, first + second), ratio(second, first + second)
-        return success, log(success), log(failure)
+    def _prior(self, pooled: Sums) -> tuple[Floats, Floats]:
+        return np.asarray(self._alpha), np.asarray(self._alpha)
 
     def _checked(self, columns: Columns, batch: Tallies, most: float, wanted: str) -> Tallies:
-        columns.refuse(batch.values, lambda u: (u < 0) | (u > most) | (u != np.floor(u)), wanted, self._law.least)
+        columns.refuse(batch.values, lambda u: (u < 0) | (u > most) | (u != np.floor(u)), wanted, self._density.least)
         return batch
 
     def _summarize(self, batch: Tallies, membership: Membership) -> Sums:
@@ -45,7 +40,7 @@ class _Counting(Family):
     def _suits(self, statistics: Statistics) -> bool:
         return isinstance(statistics, Sums)
 
-    def _estimate(self, statistics: Sums) -> LinearDensity:
+    def _estimate(self, statistics: Sums, predictive: bool = False) -> LinearDensity:
         pooled = Sums(statistics.weight.sum(-2, keepdims=True), statistics.total.sum(-2, keepdims=True))
         if self._alpha == 0:
             # A group with no value in a column has no estimate of its own.
@@ -53,35 +48,25 @@ class _Counting(Family):
             statistics = Sums(
                 np.where(seen, statistics.weight, pooled.weight), np.where(seen, statistics.total, pooled.total)
             )
-        parameter, *terms = self._log_terms(*self._posterior(statistics, pooled))
-        # An outcome that no group allows is skipped, like any unseen value.
-        each, rest = (np.where(np.isinf(term).all(-2, keepdims=True), 0.0, term) for term in terms)
-        return LinearDensity(self._law, parameter, each, rest)
+        others = self._trials * statistics.weight - self._density.slope * statistics.total
+        seen_totals = statistics.total, others * (others > ROUNDING * statistics.total * self._density.slope)
+        # One trial's predictive is its plug-in estimate.
+        predictive &= self._density is not BinomialDensity or self._trials > 1
+        return self._density(self._prior(pooled), seen_totals, np.ones(others.shape[-1]), predictive, self._trials)
 
-    def _leave_one_out(self, statistics: Sums, batch: Tallies, membership: Membership) -> HeldOut:
+    def _leave_one_out(
+        self, statistics: Sums, batch: Tallies, membership: Membership, predictive: bool = False
+    ) -> HeldOut:
         taken = (np.arange(membership.n_groups) == membership.groups)[:, :, None] * membership.left_out[:, None, None]
         weight = statistics.weight - taken * (1.0 - batch.missing.toarray()[:, None, :])
         total = statistics.total - taken * batch.values.toarray()[:, None, :]
         left = Sums(weight * (weight > ROUNDING * statistics.weight), total * (total > ROUNDING * statistics.total))
-        return HeldOut(self._estimate(left).by_column(batch))
-
-
-class _Trials(_Counting):
-    def _posterior(self, sums: Sums, pooled: Sums) -> tuple[Floats, Floats]:
-        failures = self._law.trials * sums.weight - sums.total
-        return sums.total + self._alpha, failures * (failures > ROUNDING * sums.total) + self._alpha
-
-
-def _binomial_law(trials: int) -> Law:
-    def log_choose(successes: Floats) -> Floats:
-        return gammaln(trials + 1) - gammaln(successes + 1) - gammaln(trials - successes + 1)
-
-    return Law(0, trials, 1, log_choose, lambda rng, p: np.asarray(rng.binomial(trials, p)))
+        return HeldOut(self._estimate(left, predictive).by_column(batch))
 
 
 @saved("bernoulli")
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Bernoulli(_Trials):
+class Bernoulli(_Counting):
     """A yes or no in each column: 0 and 1, booleans, or words such as "yes". P(yes) = (yeses + alpha) / (n + 2 alpha).
 
     Args:
@@ -93,15 +78,12 @@ class Bernoulli(_Trials):
 
     _kinds = (Kind.NUMBER, Kind.FLAG)
     _tuned_alphas = (0.05, 1.0)
+    _density = BinomialDensity
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.threshold is not None:
             self._set(threshold=number("threshold", self.threshold, -np.inf))
-
-    @property
-    def _law(self) -> Law:
-        return _binomial_law(1)
 
     def _read(self, columns: Columns) -> Tallies:
         if (threshold := self.threshold) is None:
@@ -114,7 +96,7 @@ class Bernoulli(_Trials):
 
 @saved("binomial")
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Binomial(_Trials):
+class Binomial(_Counting):
     """Successes in a fixed number of trials. p = (successes + alpha) / (n trials + 2 alpha).
 
     Args:
@@ -124,13 +106,20 @@ class Binomial(_Trials):
 
     trials: int = field(kw_only=False)
 
+    _density = BinomialDensity
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(trials=whole("trials", self.trials, 1, 2**53))
 
     @property
-    def _law(self) -> Law:
-        return _binomial_law(self.trials)
+    def _trials(self) -> int:
+        return self.trials
+
+    def _log_base(self, batch: Tallies) -> Floats:
+        successes = batch.values.data
+        ways = gammaln(self.trials + 1) - gammaln(successes + 1) - gammaln(self.trials - successes + 1)
+        return with_values(batch.values, ways).sum(axis=1)
 
     def _read(self, columns: Columns) -> Tallies:
         return self._checked(columns, columns.tallies(), self.trials, f"a whole number from 0 to {self.trials}")
@@ -145,19 +134,10 @@ class Geometric(_Counting):
         alpha: Pseudo-counts of success and of failure.
     """
 
-    @property
-    def _law(self) -> Law:
-        return Law(1, 1, 0, np.zeros_like, lambda rng, p: np.asarray(rng.geometric(np.where(p > 0, p, 1.0))))
+    _density = GeometricDensity
 
     def _read(self, columns: Columns) -> Tallies:
         return self._checked(columns, columns.tallies(lambda trials: trials - 1), 2**53, "a whole number from 1")
-
-    def _posterior(self, sums: Sums, pooled: Sums) -> tuple[Floats, Floats]:
-        return sums.weight + self._alpha, sums.total + self._alpha
-
-    def _log_terms(self, first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
-        success, log_success, log_failure = super()._log_terms(first, second)
-        return success, log_failure, log_success
 
 
 @saved("poisson")
@@ -169,16 +149,13 @@ class Poisson(_Counting):
         alpha: The prior's weight in rows.
     """
 
-    @property
-    def _law(self) -> Law:
-        return Law(0, 1, 0, lambda counts: -gammaln(counts + 1), lambda rng, rate: np.asarray(rng.poisson(rate)))
+    _density = PoissonDensity
 
     def _read(self, columns: Columns) -> Tallies:
         return self._checked(columns, columns.tallies(), 2**53, "a whole number from 0")
 
-    def _posterior(self, sums: Sums, pooled: Sums) -> tuple[Floats, Floats]:
-        return sums.total + self._alpha * ratio(pooled.total, pooled.weight), sums.weight + self._alpha
+    def _prior(self, pooled: Sums) -> tuple[Floats, Floats]:
+        return self._alpha * ratio(pooled.total, pooled.weight), np.asarray(self._alpha)
 
-    def _log_terms(self, first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
-        rate = ratio(first, second)
-        return rate, log(rate), -rate
+    def _log_base(self, batch: Tallies) -> Floats:
+        return -with_values(batch.values, gammaln(batch.values.data + 1)).sum(axis=1)

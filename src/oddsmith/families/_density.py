@@ -1,15 +1,17 @@
 """What a fitted set of K distributions can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
+from scipy.special import betaincinv
 
 from oddsmith._arrays import Codes, Floats
+from oddsmith._parallel import blocks
 
 Spell = Callable[[int, float], str]
 """Writes a value of one of the block's columns for people, as a number or a date."""
@@ -23,6 +25,21 @@ class Landmarks:
     rows: Floats
     """(m, d) how many training rows each stands for; 0 for padding."""
     label: Callable[[int, int], str]
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """What is known of one parameter in each of the K groups."""
+
+    column: int
+    name: str
+    estimate: Floats
+    quantile: Callable[[float], Floats]
+
+
+def beta_quantile(first: Floats, second: Floats) -> Callable[[float], Floats]:
+    """A Beta with a parameter of 0 is certain of the other outcome."""
+    return lambda level: np.where(first * second > 0, betaincinv(first, second, level), np.sign(first))
 
 
 class Density(ABC):
@@ -40,11 +57,19 @@ class Density(ABC):
 
     @abstractmethod
     def add_log_density(self, batch: Any, out: Floats) -> None:
-        """Add each row's log densities, less `log_base`, to an (n, K) block."""
+        """Add each row's log densities, less the family's log base, to an (n, K) block."""
 
-    def log_base(self, batch: Any) -> Floats | float:
-        """Return the part of each row's log density that is the same in every group."""
-        return 0.0
+    @abstractmethod
+    def log_evidence(self) -> float:
+        """Return the log probability of the counted rows under the prior, less their log base; -inf with no prior."""
+
+    @abstractmethod
+    def cumulants(self, batch: Any, least_alpha: float) -> Floats:
+        """Return (3, n, terms, K) cumulants of the weighted log density, with a prior of at least `least_alpha`."""
+
+    @abstractmethod
+    def parameters(self, spell: Spell, most: int) -> Iterator[Posterior]:
+        """Yield the posteriors of each column's parameters; of its `most` commonest values, where it has many."""
 
     @abstractmethod
     def tempered(self, weights: Floats) -> Self:
@@ -73,6 +98,11 @@ class ColumnDensity(Density):
     @abstractmethod
     def by_column(self, batch: Any) -> Floats:
         """Return the (n, d, K) log densities of the cells, with 0 for those that are skipped."""
+
+    def add_by_column(self, batch: Any, out: Floats) -> None:
+        """`add_log_density` for a density that has no faster way."""
+        for rows in blocks(len(out), (1 << 18) // (self.weight_shape[0] * out.shape[1])):
+            out[rows] += self.by_column(batch[rows]).sum(axis=1)
 
     def contrast(self, batch: Any, first: Codes, second: Codes) -> csr_array:
         scores, rows = self.by_column(batch), np.arange(len(first))
@@ -105,3 +135,8 @@ def draw(probabilities: Floats, groups: Codes, rng: np.random.Generator) -> Code
         chosen, column = groups == group, probabilities[:, group]
         outcomes[chosen] = rng.choice(len(column), chosen.sum(), p=column / column.sum())
     return outcomes
+
+
+def powers(weights: Floats) -> Floats:
+    """Return what the three cumulants are multiplied by when a variable is multiplied by `weights`."""
+    return np.stack([weights, weights**2, weights**3])

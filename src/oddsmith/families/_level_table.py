@@ -1,6 +1,7 @@
 """Smoothed frequency tables for a block of discrete columns, which categories and bins share."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
@@ -10,10 +11,12 @@ import numpy as np
 from oddsmith._arrays import Codes, Floats
 from oddsmith._kernels.counting import add_table_rows
 from oddsmith._statistics.base import ROUNDING
+from oddsmith._statistics.conjugacy import log_rising
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import ratio
 from oddsmith.families._base import HeldOut
-from oddsmith.families._density import ColumnDensity, log, times
+from oddsmith.families._cumulants import LIGHTEST_PRIOR, of_log_gamma
+from oddsmith.families._density import ColumnDensity, Posterior, Spell, beta_quantile, log, powers, times
 
 Missing: TypeAlias = Literal["auto", "skip", "level"]
 MISSING_CHOICES: tuple[Missing, ...] = ("auto", "skip", "level")
@@ -92,3 +95,32 @@ class LevelTable(ColumnDensity):
         totals *= totals > ROUNDING * self.totals
         # A level that only this row has would be unseen, and so skipped.
         return HeldOut(times(counts.any(axis=2, keepdims=True), log(self._smoothed(counts, totals, self.n_levels))))
+
+    def log_evidence(self) -> float:
+        if not self.alpha:
+            return -np.inf
+        strength = self.alpha * np.maximum(self.n_levels, 1)[:, None]
+        return float(log_rising(self.alpha, self.counts).sum() - log_rising(strength, self.totals).sum())
+
+    def cumulants(self, batch: Any, least_alpha: float) -> Floats:
+        alpha = max(self.alpha, least_alpha, LIGHTEST_PRIOR)
+        used, position = np.unique(codes := self.codes(batch), return_inverse=True)
+        table, levels = np.zeros((3, len(used), self.counts.shape[1])), used[used >= 0]
+        columns = self.column[levels]
+        whole = of_log_gamma(self.totals[columns] + alpha * self.n_levels[columns, None])
+        weights = self.weights[columns, None] * self.counts[levels].any(axis=1, keepdims=True)
+        table[:, used >= 0] = (of_log_gamma(self.counts[levels] + alpha) - whole) * powers(weights)
+        return table[:, position.reshape(codes.shape)]
+
+    @abstractmethod
+    def level_name(self, level: int, spell: Spell) -> str: ...
+
+    def parameters(self, spell: Spell, most: int) -> Iterator[Posterior]:
+        sizes = self.counts.sum(axis=1)
+        for j in np.flatnonzero(self.n_levels > 1).tolist():
+            levels = np.flatnonzero((self.column == j) & (sizes > 0))
+            for level in np.sort(levels[np.argsort(-sizes[levels], kind="stable")[:most]]).tolist():
+                own = self.counts[level] + self.alpha
+                others = np.maximum(self.totals[j] + self.alpha * self.n_levels[j] - own, 0.0)
+                name = f"P({self.level_name(level, spell)})"
+                yield Posterior(j, name, self.probabilities[level], beta_quantile(own, others))

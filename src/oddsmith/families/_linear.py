@@ -1,81 +1,194 @@
-"""The density that the count families share. It is linear in the count, so zeros cost nothing.
+"""The densities that the count families share.
 
-With u the count above its least value: log p(u) = u * each + (trials - slope * u) * rest + log_base(u).
+With u the count above its least value, log p(u) = u * each + (trials - slope * u) * rest + the log base. That is
+linear in u, so zeros cost nothing.
 """
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
+from scipy.special import gammaincinv
 
 from oddsmith._arrays import Codes, Floats
-from oddsmith._data.batches import Tallies, with_values
+from oddsmith._data.batches import Tallies
+from oddsmith._statistics.conjugacy import beta_log_evidence, gamma_log_evidence
 from oddsmith._statistics.moments import ratio
 from oddsmith._statistics.sums import Sums
-from oddsmith.families._density import ColumnDensity, Landmarks, Spell, times
-
-
-@dataclass(frozen=True)
-class Law:
-    """What differs between the count families."""
-
-    least: int
-    trials: int
-    slope: int
-    log_base: Callable[[Floats], Floats]
-    draw: Callable[[np.random.Generator, Floats], Floats]
+from oddsmith.families._cumulants import LIGHTEST_PRIOR, of_log_gamma, of_poisson
+from oddsmith.families._density import ColumnDensity, Landmarks, Posterior, Spell, beta_quantile, log, powers, times
 
 
 @dataclass(frozen=True, eq=False)
-class LinearDensity(ColumnDensity):
-    law: Law
-    parameter: Floats
-    """(K, d) the probability or rate; or (n, K, d), with a density for each row."""
-    each: Floats
-    rest: Floats
+class LinearDensity(ColumnDensity, ABC):
+    """The arrays are (K, d), or (n, K, d) with a density for each row."""
+
+    prior: tuple[Floats, Floats]
+    seen: tuple[Floats, Floats]
+    """The totals that multiply `each` and `rest`; with the prior, the two parameters of the posterior."""
+    weights: Floats
+    """(d,)."""
+    predictive: bool
+    trials: int = 1
+
+    least: ClassVar[int] = 0
+    slope: ClassVar[int] = 0
+
+    @abstractmethod
+    def _logs(self) -> tuple[Floats, Floats]:
+        """Return `each` and `rest` at the posterior mean."""
+
+    @abstractmethod
+    def _log_marginal(self, first: Floats, second: Floats, counts: Floats, others: Floats) -> Floats:
+        """Return the log evidence of these totals under a prior with these two parameters."""
+
+    @abstractmethod
+    def _cumulants(self, first: Floats, second: Floats, counts: Floats, others: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _parameter(self, first: Floats, second: Floats) -> tuple[str, Floats, Callable[[float], Floats]]:
+        """Return the parameter's name, posterior mean and quantile function."""
+
+    @abstractmethod
+    def _draw(self, first: Floats, second: Floats, rng: np.random.Generator) -> Floats: ...
+
+    @cached_property
+    def posterior(self) -> tuple[Floats, Floats]:
+        return self.prior[0] + self.seen[0], self.prior[1] + self.seen[1]
+
+    @cached_property
+    def _terms(self) -> tuple[Floats, Floats]:
+        # An outcome that no group allows is skipped, like any unseen value.
+        each, rest = (times(self.weights * ~np.isinf(term).all(-2, keepdims=True), term) for term in self._logs())
+        return each, rest
 
     @property
     def n_parameters(self) -> int:
-        return self.parameter.size
+        return self.seen[0].size
 
     @property
     def weight_shape(self) -> tuple[int, int]:
-        return self.parameter.shape[1], 1
+        return len(self.weights), 1
+
+    def tempered(self, weights: Floats) -> Self:
+        return replace(self, weights=weights[:, 0])
 
     def _product(self, batch: Tallies, each: Floats, rest: Floats) -> Floats:
         observed = rest.sum(axis=1) - batch.missing @ rest.T
-        return batch.values @ (each - self.law.slope * rest).T + self.law.trials * observed
+        return batch.values @ (each - self.slope * rest).T + self.trials * observed
 
     def add_log_density(self, batch: Tallies, out: Floats) -> None:
-        never, always = np.isinf(self.each), np.isinf(self.rest)
-        out += self._product(batch, np.where(never, 0.0, self.each), np.where(always, 0.0, self.rest))
+        if self.predictive:
+            self.add_by_column(batch, out)
+            return
+        each, rest = self._terms
+        never, always = np.isinf(each), np.isinf(rest)
+        out += self._product(batch, np.where(never, 0.0, each), np.where(always, 0.0, rest))
         if never.any() or always.any():
             out[self._product(batch, never.astype(np.float64), always.astype(np.float64)) > 0] = -np.inf
 
-    def log_base(self, batch: Tallies) -> Floats:
-        return with_values(batch.values, self.law.log_base(batch.values.data)).sum(axis=1)
+    def _cells(self, batch: Tallies) -> tuple[Floats, Floats]:
+        """Return the (n, 1, d) multipliers of `each` and `rest`."""
+        counts, observed = batch.values.toarray()[:, None, :], 1.0 - batch.missing.toarray()[:, None, :]
+        return counts, observed * (self.trials - self.slope * counts)
 
     def by_column(self, batch: Tallies) -> Floats:
-        counts, observed = batch.values.toarray()[:, None, :], 1.0 - batch.missing.toarray()[:, None, :]
-        others = observed * (self.law.trials - self.law.slope * counts)
-        return (times(counts, self.each) + times(others, self.rest)).transpose(0, 2, 1)
+        counts, others = self._cells(batch)
+        if self.predictive:
+            first, second = (np.maximum(part, 1e-200) for part in self.posterior)
+            return (self.weights * self._log_marginal(first, second, counts, others)).transpose(0, 2, 1)
+        return (times(counts, self._terms[0]) + times(others, self._terms[1])).transpose(0, 2, 1)
 
-    def tempered(self, weights: Floats) -> "LinearDensity":
-        return replace(self, each=times(weights.T, self.each), rest=times(weights.T, self.rest))
+    def log_evidence(self) -> float:
+        if not self.prior[1].all():
+            return -np.inf
+        return float(self._log_marginal(np.maximum(self.prior[0], 1e-200), self.prior[1], *self.seen).sum())
+
+    def cumulants(self, batch: Tallies, least_alpha: float) -> Floats:
+        least = max(least_alpha, LIGHTEST_PRIOR)
+        first, second = (seen + np.maximum(prior, least) for prior, seen in zip(self.prior, self.seen, strict=True))
+        cumulants = self._cumulants(first, second, *self._cells(batch))
+        return (cumulants * powers(self.weights)[:, None, None]).transpose(0, 1, 3, 2)
+
+    def parameters(self, spell: Spell, most: int) -> Iterator[Posterior]:
+        first, second = self.posterior
+        return (Posterior(j, *self._parameter(first[:, j], second[:, j])) for j in range(len(self.weights)))
 
     def landmarks(self, statistics: Sums, spell: Spell) -> Landmarks:
         """Two counts either side of the mean, with the shares of the rows that would give that mean."""
         weight = statistics.weight.sum(axis=0)
         mean = ratio(statistics.total.sum(axis=0), weight)
-        top = self.law.trials if self.law.slope else np.inf
+        top = self.trials if self.slope else np.inf
         low, high = np.maximum(np.floor(mean - np.sqrt(mean)), 0), np.minimum(np.ceil(mean + np.sqrt(mean)), top)
         share, counts = ratio(mean - low, high - low), np.stack([low, high])
         probe = Tallies(csr_array(counts), csr_array(counts.shape))
-        return Landmarks(
-            probe, weight * np.stack([1 - share, share]), lambda i, j: spell(j, counts[i, j] + self.law.least)
-        )
+        return Landmarks(probe, weight * np.stack([1 - share, share]), lambda i, j: spell(j, counts[i, j] + self.least))
 
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
-        return [pa.array(column) for column in self.law.draw(rng, self.parameter[groups]).T]
+        first, second = (np.maximum(part[groups], 1e-200) for part in self.posterior)
+        return [pa.array(column) for column in self._draw(first, second, rng).T]
+
+
+class BinomialDensity(LinearDensity):
+    """The posterior is Beta(successes, failures)."""
+
+    slope = 1
+
+    def _logs(self) -> tuple[Floats, Floats]:
+        first, second = self.posterior
+        return log(ratio(first, first + second)), log(ratio(second, first + second))
+
+    def _log_marginal(self, first: Floats, second: Floats, counts: Floats, others: Floats) -> Floats:
+        return beta_log_evidence(first, second, counts, others)
+
+    def _cumulants(self, first: Floats, second: Floats, counts: Floats, others: Floats) -> Floats:
+        return (
+            of_log_gamma(first, counts) + of_log_gamma(second, others) - of_log_gamma(first + second, counts + others)
+        )
+
+    def _parameter(self, first: Floats, second: Floats) -> tuple[str, Floats, Callable[[float], Floats]]:
+        return "p", ratio(first, first + second), beta_quantile(first, second)
+
+    def _chance(self, successes: Floats, failures: Floats, rng: np.random.Generator) -> Floats:
+        return np.asarray(rng.beta(successes, failures)) if self.predictive else successes / (successes + failures)
+
+    def _draw(self, first: Floats, second: Floats, rng: np.random.Generator) -> Floats:
+        return np.asarray(rng.binomial(self.trials, self._chance(first, second, rng)))
+
+
+class GeometricDensity(BinomialDensity):
+    """u counts the failures before one success, so the posterior is Beta(failures, successes)."""
+
+    least = 1
+    slope = 0
+
+    def _parameter(self, first: Floats, second: Floats) -> tuple[str, Floats, Callable[[float], Floats]]:
+        return super()._parameter(second, first)
+
+    def _draw(self, first: Floats, second: Floats, rng: np.random.Generator) -> Floats:
+        return np.asarray(rng.geometric(np.maximum(self._chance(second, first, rng), 1e-15)))
+
+
+class PoissonDensity(LinearDensity):
+    """The posterior is Gamma(events, rows)."""
+
+    def _logs(self) -> tuple[Floats, Floats]:
+        rate = ratio(*self.posterior)
+        return log(rate), -rate
+
+    def _log_marginal(self, first: Floats, second: Floats, counts: Floats, others: Floats) -> Floats:
+        return gamma_log_evidence(first, second, counts, others)
+
+    def _cumulants(self, first: Floats, second: Floats, counts: Floats, others: Floats) -> Floats:
+        return of_poisson(first, second, counts) * others
+
+    def _parameter(self, first: Floats, second: Floats) -> tuple[str, Floats, Callable[[float], Floats]]:
+        return "rate", ratio(first, second), lambda level: ratio(np.nan_to_num(gammaincinv(first, level)), second)
+
+    def _draw(self, first: Floats, second: Floats, rng: np.random.Generator) -> Floats:
+        return np.asarray(rng.poisson((rng.gamma(first) if self.predictive else first) / second))

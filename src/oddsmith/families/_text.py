@@ -22,6 +22,7 @@ from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.terms import TermCounts
 from oddsmith.families._bag import ONCE, BagDensity
 from oddsmith.families._base import Family, HeldOut
+from oddsmith.families._urn import bag_density
 
 Orders: TypeAlias = int | tuple[int, int]
 LONGEST_NGRAM = 10
@@ -116,8 +117,12 @@ class Text(Family):
             return False
         return bool((statistics.kinds < self._n_kinds).all())
 
-    def _estimate(self, statistics: TermCounts) -> BagDensity:
-        return BagDensity(statistics, self._alpha, max(self.min_count * (1 - 1e-9), ONCE), self._n_kinds)
+    def _estimate(self, statistics: TermCounts, predictive: bool = False) -> BagDensity:
+        return bag_density(
+            BagDensity(statistics, self._alpha, max(self.min_count * (1 - 1e-9), ONCE), self._n_kinds), predictive
+        )
 
-    def _leave_one_out(self, statistics: TermCounts, batch: Bags, membership: Membership) -> HeldOut:
-        return self._estimate(statistics).leave_one_out(batch, membership)
+    def _leave_one_out(
+        self, statistics: TermCounts, batch: Bags, membership: Membership, predictive: bool = False
+    ) -> HeldOut:
+        return self._estimate(statistics, predictive).leave_one_out(batch, membership)

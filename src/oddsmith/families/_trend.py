@@ -11,7 +11,8 @@ from oddsmith._statistics.histograms import Histogram, Histograms
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import Moments, ratio
 from oddsmith.families._base import HeldOut, View
-from oddsmith.families._gaussian import Gaussian, GaussianDensity, without_own_row
+from oddsmith.families._gaussian import Gaussian, without_own_row
+from oddsmith.families._normal import GaussianDensity
 
 _TAIL = 0.00499
 _LARGEST = 1e100
@@ -40,19 +41,21 @@ class Trend(View):
             mean[:, j], scatter[:, j] = self.low[j] + centre, ((values - centre) ** 2 * histogram.counts).sum(axis=0)
         return Moments(weight, mean, scatter)
 
-    def _density(self, moments: Moments) -> GaussianDensity:
-        return replace(Gaussian(alpha=1.0, tied=self.tied)._estimate(moments), bounds=(self.low, self.high))
+    def _density(self, moments: Moments, predictive: bool) -> GaussianDensity:
+        return replace(Gaussian(alpha=1.0, tied=self.tied)._estimate(moments, predictive), bounds=(self.low, self.high))
 
-    def _estimate(self, statistics: Histograms) -> GaussianDensity:
-        return self._density(self._moments(statistics))
+    def _estimate(self, statistics: Histograms, predictive: bool = False) -> GaussianDensity:
+        return self._density(self._moments(statistics), predictive)
 
-    def _leave_one_out(self, statistics: Histograms, batch: Floats, membership: Membership) -> HeldOut:
+    def _leave_one_out(
+        self, statistics: Histograms, batch: Floats, membership: Membership, predictive: bool = False
+    ) -> HeldOut:
         counted = batch.copy()
         for j, histogram in enumerate(statistics.columns):
             if histogram.shift:
                 counted[:, j] = np.where(np.isnan(batch[:, j]), np.nan, histogram.centres[histogram.cells(batch[:, j])])
         others = without_own_row(self._moments(statistics), counted.clip(self.low, self.high), membership)
-        return HeldOut(self._density(others).by_column(batch))
+        return HeldOut(self._density(others, predictive).by_column(batch))
 
     def _suits(self, statistics: Statistics) -> bool:
         return isinstance(statistics, Histograms) and self.low.shape == self.high.shape == (len(statistics.columns),)

@@ -1,28 +1,36 @@
 """The `NaiveBayes` estimator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
+from sklearn.base import clone
 
 from oddsmith._arrays import Floats
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
-from oddsmith._data.labels import Target
+from oddsmith._data.labels import Label
 from oddsmith._data.matrix import Matrix
-from oddsmith._errors import DataError, OptionError, counted, listing
+from oddsmith._errors import DataError, warn
 from oddsmith._models.assignment import Choices, assign
 from oddsmith._models.classifier import Classifier
-from oddsmith._models.examples import Examples, read_labels
+from oddsmith._models.examples import Examples, known_classes, point_out_similar, read_labels
+from oddsmith._models.intervals import independent_scores
+from oddsmith._models.naive_bayes.class_prior import checked_prior
 from oddsmith._models.naive_bayes.counts import ClassCounts
+from oddsmith._models.naive_bayes.merging import merge_states
 from oddsmith._models.naive_bayes.state import State
 from oddsmith._models.naive_bayes.tuning import tune
+from oddsmith._models.naive_bayes.uncertainty import Parameter, parameters, score_cumulants
+from oddsmith._models.naive_bayes.updates import Updates
 from oddsmith._models.product import Product
-from oddsmith._options import generator, switch, whole
+from oddsmith._options import generator, number, switch, whole
 from oddsmith._parallel import map_ordered, threads
 from oddsmith._progress import task
+from oddsmith._statistics.membership import Membership
 from oddsmith.families import Binned, Categorical, Family, Gaussian, Multinomial, Text
 
 
@@ -36,6 +44,7 @@ class NaiveBayes(Classifier):
         families: A family for all columns, or a dict from column names or positions (or tuples of them) to families
             or to kinds such as "category", "text" or "ignore". Other columns are inferred.
         calibrate: False gives the textbook model, with no tuned layer.
+        predictive: Whether to predict with the posterior predictive in place of the plug-in estimates.
         class_prior: Probabilities in the order of `classes_`, a dict by class, or "uniform". By default the
             frequencies in the training data.
         random_state: Seeds the sample that the layer is tuned on when the data is large.
@@ -43,38 +52,146 @@ class NaiveBayes(Classifier):
     """
 
     _state_type = State
-    _fitted: State
 
     def __init__(
         self,
         families: Choices = None,
         *,
         calibrate: bool = True,
+        predictive: bool = False,
         class_prior: Sequence[float] | Mapping[Any, float] | str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.families = families
         self.calibrate = calibrate
+        self.predictive = predictive
         self.class_prior = class_prior
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @property
+    def _fitted(self) -> State:
+        state = super()._fitted
+        return state.settled if isinstance(state, Updates) else state
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labelled rows. A row's weight is how many times it counts."""
-        calibrate, rng = switch("calibrate", self.calibrate), generator(self.random_state)
+        self._state = self._first_state(Examples.of(X, y, sample_weight), ())
+        return self
+
+    def _first_state(self, examples: Examples, classes: Sequence[Label]) -> State:
+        calibrate, predictive = switch("calibrate", self.calibrate), switch("predictive", self.predictive)
+        rng, target = generator(self.random_state), examples.labels.target.extended(classes)
+        prior = checked_prior(self.class_prior, target)
+        examples.point_out_odd_classes()
         with threads(self.n_jobs), task("Fitting", 3) as advance:
-            examples = Examples.of(X, y, sample_weight)
-            examples.point_out_odd_classes()
-            target, membership = examples.labels.target, examples.membership
-            prior = _checked_prior(self.class_prior, target)
             product = Product.of(*assign(examples.frame, self.families), _default_families(examples.frame, calibrate))
             batches = product.read(examples.frame)
             advance()
-            counts = ClassCounts(product, target, membership.totals(), product.summarize(batches, membership))
+            counts = ClassCounts.of(product, examples, batches)
             advance()
-            self._state = State(counts, tune(counts, batches, membership, rng) if calibrate else None, prior)
+            tuned = tune(counts, batches, examples.membership, True, predictive, rng) if calibrate else None
+        return replace(
+            State(counts, tuned, None, predictive).with_counts(counts.with_classes(target), 0), class_prior=prior
+        )
+
+    def _count(self, product: Product, examples: Examples) -> ClassCounts:
+        return ClassCounts.of(
+            product, examples, product.read(product.schema.align(examples.frame, type(self).__name__))
+        )
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, decay: float = 1.0
+    ) -> Self:
+        """Count more rows, which may bring new classes, categories and words. The first call is a `fit`.
+
+        The tuned layer stays as it is until `recalibrate`.
+
+        Args:
+            classes: Classes to list in `classes_` even before they have a row.
+            decay: What the weights of all earlier rows are multiplied by. Below 1, `forget` is refused afterwards.
+        """
+        decay, examples = number("decay", decay, 1e-100, 1), Examples.of(X, y, sample_weight)
+        declared = () if classes is None else read_labels(classes).target.classes
+        if not self.__sklearn_is_fitted__():
+            self._state = self._first_state(examples, declared)
+            return self
+        updates = Updates.of(self._state)
+        target, prior = updates.target.extended(examples.labels.target.classes + declared), updates.class_prior
+        if target is not updates.target:
+            prior = checked_prior(self.class_prior, target)
+            point_out_similar(target.classes)
+        with threads(self.n_jobs):
+            self._state = updates.plus(self._count(updates.base.counts.product, examples), decay, target, prior)
         return self
+
+    def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take rows that were learnt out of the counts. If the counts do not hold them, nothing changes."""
+        state, examples = self._fitted, Examples.of(X, y, sample_weight)
+        if state.counts.decayed:
+            raise DataError("cannot forget rows after a decay, since the weight that each still has is not known")
+        known_classes(examples.labels, state.target)
+        with threads(self.n_jobs):
+            taken = self._count(state.counts.product, examples)
+            self._state = state.with_counts(state.counts.remove(taken), taken.n_rows)
+        return self
+
+    def recalibrate(self, X: Any, y: Any, sample_weight: Any = None, *, counted: bool | None = None) -> Self:
+        """Fit the tuned layer again on these rows. The counts do not change.
+
+        Args:
+            counted: Whether the model has learnt these rows, so that each must be left out of its own score.
+                By default a row is taken as learnt if the counts could hold it.
+        """
+        state, examples = self._fitted, Examples.of(X, y, sample_weight)
+        counts, labels = state.counts, known_classes(examples.labels, state.target)
+        if not counts.class_weights[labels].all():
+            raise DataError("some of these rows are of a class that the model has no rows of; update it first")
+        if len(examples.labels.target.classes) == 1 < np.count_nonzero(counts.class_weights):
+            raise DataError("these rows are all of one class; calibrating needs a fair sample of the classes")
+        membership = Membership.hard(labels, examples.weights, len(state.prior))
+        with threads(self.n_jobs), task("Calibrating"):
+            batches = counts.product.read(state.schema.align(examples.frame, type(self).__name__))
+            holding = (s.may_hold(batch, membership) for s, batch in zip(counts.statistics, batches, strict=True))
+            inside = np.logical_and.reduce(list(holding)) if counted is None else switch("counted", counted)
+            tuned = tune(counts, batches, membership, inside, state.predictive, generator(self.random_state))
+        self._state = replace(state, tuned=tuned)
+        return self
+
+    @classmethod
+    def _merged(cls, models: Sequence["NaiveBayes"]) -> "NaiveBayes":
+        state, largest = merge_states([model._fitted for model in models])
+        merged = clone(models[largest])
+        merged._state = replace(state, class_prior=checked_prior(merged.class_prior, state.target))
+        return merged
+
+    def _score_drawer(self, batches: Sequence[Any]) -> Callable[[slice], Floats]:
+        state = self._fitted
+        if state.tuned is None and any(block.family.alpha == 0 for block in state.counts.product.blocks):
+            warn("with alpha=0 there is no prior, so the intervals can be too narrow for rare values")
+        return lambda rows: independent_scores(
+            score_cumulants(state, [b[rows] for b in batches], rows.stop - rows.start)
+        )
+
+    def parameters(self, level: float = 0.95, *, top: int = 20) -> list[Parameter]:
+        """Return each class's parameters with credible intervals; of a column's many values, the `top` commonest."""
+        return parameters(self._fitted, number("level", level, 0, 1, strict=True), whole("top", top))
+
+    @property
+    def log_evidence_(self) -> float:
+        """ln p(rows | labels) with the parameters integrated out, in nats; -inf where `alpha=0` leaves no prior."""
+        return self._fitted.counts.log_base + sum(density.log_evidence() for density in self._fitted.posteriors)
+
+    @property
+    def tuned_rows_(self) -> float:
+        """How many rows had been counted when the tuned layer was fitted; 0 without one."""
+        return 0.0 if self._fitted.tuned is None else self._fitted.tuned.n_rows
+
+    @property
+    def stale_(self) -> bool:
+        """Whether the counts have changed enough since the tuning that `recalibrate` is due."""
+        return self._fitted.tuned is not None and self._fitted.tuned.is_stale
 
     @property
     def families_(self) -> dict[str, Family]:
@@ -105,7 +222,8 @@ class NaiveBayes(Classifier):
         model = self._fitted.generative
         with threads(self.n_jobs):
             frame = self._align(X)
-            batches, labels = model.read(frame), None if y is None else self._known_labels(y, frame.n_rows)
+            batches = model.read(frame)
+            labels = None if y is None else known_classes(read_labels(y, frame.n_rows), self._target)
 
             def block(rows: slice) -> float:
                 scores = np.empty((rows.stop - rows.start, len(model.bias)))
@@ -115,16 +233,7 @@ class NaiveBayes(Classifier):
                 return float(np.sum(own if labels is None else np.where(labels[rows] < 0, either, own)))
 
             total = sum(map_ordered(block, model.row_blocks(frame.n_rows)))
-        return total + sum(float(np.sum(d.log_base(b))) for d, b in zip(self._fitted.densities, batches, strict=True))
-
-    def _known_labels(self, y: Any, n_rows: int) -> NDArray[np.int32]:
-        labels = read_labels(y)
-        if len(labels) != n_rows:
-            raise DataError(f"X has {counted(n_rows, 'row')}, but y has {counted(len(labels), 'label')}")
-        numbers = self._target.find(labels.target.classes)
-        if unknown := [label for label, k in zip(labels.target.classes, numbers, strict=True) if k < 0]:
-            raise DataError(f"the model has no class {listing(unknown)}")
-        return np.append(numbers, np.int32(-1))[labels.codes]
+        return total + self._fitted.counts.product.log_base(batches, np.ones(frame.n_rows))
 
     def sample(self, n: int = 1, *, random_state: Any = 0) -> tuple[Any, NDArray[Any]]:
         """Draw `n` rows and their labels. The rows are an Arrow table if the columns have names."""
@@ -143,25 +252,3 @@ def _default_families(frame: Frame, calibrate: bool) -> dict[Kind, Family]:
         Kind.FLAG: Categorical(),
         Kind.TEXT: Text(punctuation=calibrate),
     }
-
-
-def _checked_prior(prior: Any, target: Target) -> Floats | None:
-    classes = target.classes
-    if prior is None:
-        return None
-    if isinstance(prior, str) and prior == "uniform":
-        return np.full(len(classes), 1 / len(classes))
-    if isinstance(prior, Mapping):
-        given = dict(zip(target.find(list(prior)).tolist(), prior.values(), strict=True))
-        if absent := [label for k, label in enumerate(classes) if k not in given]:
-            raise OptionError(f"class_prior has no probability for {listing(absent)}")
-        total, prior = list(prior.values()), [given[k] for k in range(len(classes))]
-    else:
-        total = prior
-    try:
-        values, is_whole = np.array(prior, np.float64), abs(np.sum(total) - 1) < 1e-6
-    except (TypeError, ValueError):
-        raise OptionError(f"class_prior must be probabilities, a dict of them or 'uniform', not {prior!r}") from None
-    if values.shape != (len(classes),) or not ((values >= 0).all() and values.any() and is_whole):
-        raise OptionError(f"class_prior must have a probability for each of {listing(classes)}, and sum to 1")
-    return values

@@ -14,11 +14,11 @@ from oddsmith._data.labels import Target
 from oddsmith._data.schema import Schema
 from oddsmith._errors import counted, listing, quote
 from oddsmith._models.additive import Additive, Term
-from oddsmith._models.naive_bayes.counts import ClassCounts
-from oddsmith._models.naive_bayes.tuning import TunedLayer
+from oddsmith._models.naive_bayes.counts import ClassCounts, class_sources
+from oddsmith._models.naive_bayes.layer import TunedLayer
 from oddsmith._progress import note
 from oddsmith._records import require, saved
-from oddsmith._statistics.base import Statistics, require_counts
+from oddsmith._statistics.base import Statistics, pick_groups, require_counts
 from oddsmith._statistics.terms import TermCounts
 from oddsmith.families import Family
 from oddsmith.families._density import Density, log
@@ -31,6 +31,7 @@ class State:
     tuned: TunedLayer | None
     class_prior: Floats | None
     """The user's; None takes the frequencies."""
+    predictive: bool
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -52,28 +53,46 @@ class State:
         weights = self.class_weights if self.class_prior is None else self.class_prior
         return weights / weights.sum()
 
+    def with_counts(self, counts: ClassCounts, changed_rows: float) -> "State":
+        """Return the state after rows of this weight were added or forgotten. A new class gets no prior of its own."""
+        tuned = None if self.tuned is None else self.tuned.following(self.target, counts, changed_rows)
+        sources = class_sources(self.target, counts.target)
+        prior = None if self.class_prior is None else pick_groups(self.class_prior, sources, 0)
+        return State(counts, tuned, prior, self.predictive)
+
+    @cached_property
+    def posteriors(self) -> list[Density]:
+        """Each block's density under a proper prior, unless the user asked for none."""
+        blocks = zip(self.counts.product.blocks, self.counts.statistics, strict=True)
+        return [block.family._with_prior._estimate(statistics, self.predictive) for block, statistics in blocks]
+
     @cached_property
     def densities(self) -> list[Density]:
         """Each block's textbook density."""
         blocks = zip(self.counts.product.blocks, self.counts.statistics, strict=True)
-        return [block.family._estimate(statistics) for block, statistics in blocks]
+        return self.posteriors if self.predictive else [block.family._estimate(counted) for block, counted in blocks]
 
     @cached_property
-    def generative(self) -> Additive:
-        """Scores that are log P(class, row), less each density's `log_base`."""
-        return self._additive(0.0, [[density] for density in self.densities])
-
-    @cached_property
-    def additive(self) -> Additive:
+    def scorers(self) -> list[list[Density]]:
+        """The densities that predict, for each block."""
         if self.tuned is None:
-            return self.generative
+            return [[density] for density in self.densities]
         scorers: list[list[Density]] = [[] for _ in self.counts.statistics]
         for weighted in self.tuned.views:
             # A block's first view gives its landmarks, whatever its weight.
             if weighted.weights.any() or not scorers[weighted.block]:
-                density = weighted.view._estimate(self.counts.statistics[weighted.block])
+                density = weighted.view._estimate(self.counts.statistics[weighted.block], self.predictive)
                 scorers[weighted.block].append(density.tempered(weighted.weights))
-        return self._additive(self.tuned.offsets, scorers)
+        return scorers
+
+    @cached_property
+    def generative(self) -> Additive:
+        """Scores that are log P(class, row), less the row's log base."""
+        return self._additive(0.0, [[density] for density in self.densities])
+
+    @cached_property
+    def additive(self) -> Additive:
+        return self._additive(0.0 if self.tuned is None else self.tuned.offsets, self.scorers)
 
     def _additive(self, offsets: Floats | float, scorers: Sequence[Sequence[Density]]) -> Additive:
         terms = [
@@ -98,7 +117,6 @@ class State:
             require(self.class_prior.any(), "the class priors are all zero")
         if self.tuned is not None:
             self.tuned.check(self.counts)
-            require(len({v.block for v in self.tuned.views}) == len(self.counts.statistics), "a family has no view")
 
 
 def _read(family: Family, statistics: Statistics, columns: Columns) -> Any:

@@ -1,0 +1,65 @@
+"""The tuned layer: a weight for each view of each column, and an offset for each class."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith._arrays import Floats
+from oddsmith._data.labels import Target
+from oddsmith._models.naive_bayes.counts import ClassCounts, class_sources
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import pick_groups
+from oddsmith.families._base import View
+
+STALE_SHARE = 0.5
+"""The layer is stale once the rows added and forgotten weigh this share of those it was tuned on."""
+
+
+@saved("weighted_view")
+@dataclass(frozen=True, eq=False)
+class WeightedView:
+    block: int
+    view: View
+    weights: Floats
+    """(terms, ways of scaling with length)."""
+
+
+@saved("tuned_layer")
+@dataclass(frozen=True, eq=False)
+class TunedLayer:
+    views: tuple[WeightedView, ...]
+    offsets: Floats
+    n_rows: float
+    """The weight of the rows that had been counted when it was tuned."""
+    provisional: bool
+    """Whether it saw too little to fix cuts and bounds, which then follow the counts."""
+    changed_rows: float = 0.0
+    new_classes: bool = False
+
+    @property
+    def is_stale(self) -> bool:
+        return self.new_classes or self.changed_rows >= STALE_SHARE * self.n_rows
+
+    def following(self, old: Target, counts: ClassCounts, changed_rows: float) -> "TunedLayer":
+        """Return the layer for counts that have changed. A new class gets no offset."""
+        sources, views = class_sources(old, counts.target), self.views
+        if self.provisional:
+            blocks = zip(counts.product.blocks, counts.statistics, strict=True)
+            fresh = [view for block, statistics in blocks for view in block.family._views(statistics)]
+            views = tuple(replace(weighted, view=view) for weighted, view in zip(views, fresh, strict=True))
+        return replace(
+            self,
+            views=views,
+            offsets=pick_groups(self.offsets, sources, 0),
+            changed_rows=self.changed_rows + changed_rows,
+            new_classes=self.new_classes or bool((sources < 0).any()),
+        )
+
+    def check(self, counts: ClassCounts) -> None:
+        require(self.offsets.shape == counts.class_weights.shape and np.isfinite(self.offsets).all(), "bad offsets")
+        require({v.block for v in self.views} == set(range(len(counts.statistics))), "the views and families differ")
+        for weighted in self.views:
+            statistics, weights = counts.statistics[weighted.block], weighted.weights
+            require(weighted.view._suits(statistics), "a view does not suit its statistics")
+            fits = weights.shape == weighted.view._estimate(statistics).weight_shape
+            require(fits and ((weights >= 0) & (weights < 1e100)).all(), "a view's weights are wrong")
