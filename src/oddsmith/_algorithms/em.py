@@ -1,0 +1,155 @@
+"""The expectation-maximisation loop: several starts, short runs first, and a truthful account of the stop.
+
+It sees only starting parameters and a step function, so the rows may be in memory, in files or on other machines.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from oddsmith._arrays import Floats
+from oddsmith._errors import DataError, counted, warn
+from oddsmith._progress import Advance, task
+from oddsmith._records import require, saved
+
+Parameters = TypeVar("Parameters")
+
+STOPS = ("converged", "max_iter", "fell")
+_ROUNDING = 1e-9
+"""The share of the objective by which it may seem to fall."""
+_SLOWEST_RATE = 0.99
+_SAME_OPTIMUM = 10.0
+"""Runs that end within this many tolerances of each other have found one optimum."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Generic[Parameters]):
+    """The outcome of one E-step and the M-step after it."""
+
+    objective: float
+    """Of the parameters that went in: the log likelihood plus the penalty that the M-step maximises."""
+    parameters: Parameters
+    """Those that came out."""
+    settled: bool = False
+    """Whether they are known to be a fixed point, as when no hard assignment changed."""
+    degenerate: bool = False
+    """Whether the objective is owed to a collapse, so that any sound run is to be preferred."""
+
+
+@saved("convergence")
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """How the best run went, and how the others compare."""
+
+    history: Floats
+    """The objective at the start of each iteration. The final parameters are at least as good as its last entry."""
+    stop: str
+    """One of `STOPS`."""
+    n_starts: int
+    n_finished: int
+    """The starts that were run to their end; the others were dropped after a short run."""
+    n_best: int
+    """Those of them that reached the best objective."""
+
+    @property
+    def converged(self) -> bool:
+        return self.stop == "converged"
+
+    def warn_if_unfinished(self, what: str, tol: float) -> None:
+        """With `tol=0` the user asked for every iteration, so that running out of them is no news."""
+        iterations = counted(len(self.history), "iteration")
+        if self.stop == "fell":
+            warn(f"{what} stopped after {iterations}, when rounding made its objective fall; a larger alpha may help")
+        elif self.stop == "max_iter" and tol > 0:
+            warn(f"{what} was still improving after {iterations}; raise max_iter, or tol")
+
+    def _check(self) -> None:
+        require(self.history.ndim == 1 and len(self.history) and self.stop in STOPS, "the record of the fit is wrong")
+        require(1 <= self.n_best <= self.n_finished <= self.n_starts, "the counts of starts are wrong")
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Generic[Parameters]):
+    """One start, part of the way up. It holds all that `climb` needs to go on."""
+
+    parameters: Parameters
+    history: tuple[float, ...] = ()
+    stop: str | None = None
+    degenerate: bool = False
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return not self.degenerate, self.history[-1] if self.history else -math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Generic[Parameters]):
+    parameters: Parameters
+    convergence: Convergence
+    degenerate: bool
+
+
+def maximise(
+    starts: Iterable[Parameters],
+    step: Callable[[Parameters], Step[Parameters]],
+    *,
+    max_iter: int,
+    tol: float,
+    scale: float,
+    short_iter: int = 20,
+    description: str = "Fitting",
+) -> Fit[Parameters]:
+    """Run every start for `short_iter` iterations, and the best third of them, at least three, to the end.
+
+    Args:
+        starts: Starting parameters, taken one at a time.
+        step: One iteration. It must not change its argument.
+        max_iter: The most iterations of one start; at least 1.
+        tol: A run has converged when the gain still to come is below `tol * scale`. 0 runs every iteration.
+        scale: What the objective grows with, such as the weight of the rows. A log likelihood's own size will not
+            do, since it depends on the units.
+        short_iter: With `max_iter` here, no start is dropped.
+        description: Shown beside the progress.
+    """
+    enough = tol * scale
+    with task(description) as advance:
+        runs = [climb(Run(start), step, min(short_iter, max_iter), enough, advance) for start in starts]
+        n_starts, wanted, finished = len(runs), max(3, -(-len(runs) // 3)), []
+        for run in sorted(runs, key=lambda run: run.rank, reverse=True):
+            if wanted > 0 or run.stop or len(run.history) == max_iter:
+                finished.append(climb(run, step, max_iter, enough, advance))
+                wanted -= not finished[-1].degenerate
+    best = max(finished, key=lambda run: run.rank)
+    if not math.isfinite(top := best.rank[1]):
+        raise DataError("no start gave the data a probability above 0; use alpha above 0, or a smaller model")
+    near = max(_SAME_OPTIMUM * enough, _ROUNDING * abs(top))
+    n_best = sum(abs(run.rank[1] - top) <= near for run in finished)
+    convergence = Convergence(np.array(best.history), best.stop or "max_iter", n_starts, len(finished), n_best)
+    return Fit(best.parameters, convergence, best.degenerate)
+
+
+def climb(
+    run: Run[Parameters], step: Callable[[Parameters], Step[Parameters]], until: int, enough: float, advance: Advance
+) -> Run[Parameters]:
+    """Iterate until the run stops, or has had `until` iterations in all."""
+    before = run.parameters
+    while run.stop is None and len(run.history) < until:
+        taken, last = step(run.parameters), run.rank[1]
+        advance()
+        if not taken.objective >= last - max(enough, _ROUNDING * (1 + abs(last))):
+            return replace(run, parameters=before, stop="fell")
+        history = (*run.history, float(taken.objective))
+        done = enough > 0 and (taken.settled or _gain_to_come(history) <= enough)
+        before, run = run.parameters, Run(taken.parameters, history, "converged" if done else None, taken.degenerate)
+    return run
+
+
+def _gain_to_come(history: tuple[float, ...]) -> float:
+    """EM's gains shrink geometrically, so a small one ends a run only if the sum of its series is small too."""
+    if len(history) < 2 or not math.isfinite(gain := history[-1] - history[-2]):
+        return math.inf
+    earlier = history[-2] - history[-3] if len(history) > 2 else 0.0
+    return gain / (1 - (min(gain / earlier, _SLOWEST_RATE) if 0 < earlier < math.inf else _SLOWEST_RATE))
