@@ -1,0 +1,117 @@
+"""Squared distances from rows to centres, and the sums that move the centres. NaN is missing.
+
+Differences are taken before squaring, since |x|^2 - 2 x.c + |c|^2 loses everything at a large offset.
+"""
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
+
+_TILE = 128
+"""Rows are transposed in tiles of this many, so that the inner loop is long and contiguous whatever d and K are."""
+
+
+@inlined
+def _transpose(tile: Floats, columns: Floats) -> bool:
+    """Fill `columns`, and return whether a cell is missing."""
+    cells, gaps = tile.reshape(-1), 0
+    for i in range(len(cells)):
+        gaps += cells[i] != cells[i]
+    for j in range(tile.shape[1]):
+        for i in range(tile.shape[0]):
+            columns[j, i] = tile[i, j]
+    return gaps > 0
+
+
+@inlined
+def _two_distances(columns: Floats, count: int, gaps: bool, p: Floats, q: Floats, to_p: Floats, to_q: Floats) -> None:
+    """Add the squared distances to two centres, which share each load of a cell."""
+    j = 0
+    while not gaps and j + 4 <= len(p):
+        x0, x1, x2, x3 = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
+        p0, p1, p2, p3 = p[j], p[j + 1], p[j + 2], p[j + 3]
+        q0, q1, q2, q3 = q[j], q[j + 1], q[j + 2], q[j + 3]
+        for i in range(count):
+            a, b, c, d = x0[i], x1[i], x2[i], x3[i]
+            to_p[i] += (a - p0) ** 2 + (b - p1) ** 2 + (c - p2) ** 2 + (d - p3) ** 2
+            to_q[i] += (a - q0) ** 2 + (b - q1) ** 2 + (c - q2) ** 2 + (d - q3) ** 2
+        j += 4
+    while j < len(p):
+        x0, p0, q0 = columns[j], p[j], q[j]
+        for i in range(count):
+            a = x0[i]
+            to_p[i] += (a - p0) ** 2 if a == a else 0.0
+            to_q[i] += (a - q0) ** 2 if a == a else 0.0
+        j += 1
+
+
+@vector_kernel
+def add_distances(values: Floats, centres: Floats, out: Floats) -> None:
+    """out[i, k] += the sum over observed j of (values[i, j] - centres[k, j])^2."""
+    columns, to_p, to_q = np.empty((values.shape[1], _TILE)), np.empty(_TILE), np.empty(_TILE)
+    for first in range(0, len(values), _TILE):
+        count = min(_TILE, len(values) - first)
+        gaps, part = _transpose(values[first : first + count], columns), out[first : first + count]
+        for k in range(0, len(centres), 2):
+            other = min(k + 1, len(centres) - 1)
+            for i in range(count):
+                to_p[i], to_q[i] = part[i, k], part[i, other]
+            _two_distances(columns, count, gaps, centres[k], centres[other], to_p, to_q)
+            for i in range(count):
+                part[i, k], part[i, other] = to_p[i], to_q[i]
+
+
+@vector_kernel
+def assign(
+    values: Floats, weights: Floats, centres: Floats, rest: Floats, labels: Codes, least: Floats, sums: Floats
+) -> None:
+    """Find each row's nearest centre and squared distance, and add the row to that centre's sums.
+
+    `rest` is empty, or holds the (n, K) squared distances in the other coordinates. A tie goes to the first centre.
+    `sums` is (K, 3, d): the weight of the observed cells, and their first and second moments about the centre.
+    """
+    columns, to_p, to_q = np.empty((values.shape[1], _TILE)), np.empty(_TILE), np.empty(_TILE)
+    nearest = np.empty(_TILE, np.uint64)
+    for first in range(0, len(values), _TILE):
+        count = min(_TILE, len(values) - first)
+        tile, best = values[first : first + count], least[first : first + count]
+        gaps = _transpose(tile, columns)
+        for i in range(count):
+            best[i], nearest[i] = np.inf, 0
+        for k in range(0, len(centres), 2):
+            other = min(k + 1, len(centres) - 1)
+            if len(rest):
+                for i in range(count):
+                    to_p[i], to_q[i] = rest[first + i, k], rest[first + i, other]
+            else:
+                for i in range(count):
+                    to_p[i], to_q[i] = 0.0, 0.0
+            _two_distances(columns, count, gaps, centres[k], centres[other], to_p, to_q)
+            for i in range(count):
+                p, q, low, label = to_p[i], to_q[i], best[i], nearest[i]
+                label = np.uint64(k) if p < low else label
+                low = p if p < low else low
+                nearest[i] = np.uint64(other) if q < low else label
+                best[i] = q if q < low else low
+        for i in range(count):
+            label, weight = nearest[i], weights[first + i]
+            labels[first + i] = label
+            for j in range(values.shape[1]):
+                gap = tile[i, j] - centres[label, j]
+                share = weight if gap == gap else 0.0
+                gap = gap if gap == gap else 0.0
+                sums[label, 0, j] += share
+                sums[label, 1, j] += share * gap
+                sums[label, 2, j] += share * gap * gap
+
+
+@kernel
+def add_sparse(indptr: Indices, columns: Codes, values: Floats, labels: Codes, weights: Floats, sums: Floats) -> None:
+    """Add the stored cells of CSR rows, and their squares, to the (K, V, 2) sums of their clusters."""
+    for i in range(len(labels)):
+        own, weight = sums[labels[i]], weights[i]
+        for entry in range(indptr[i], indptr[i + 1]):
+            j, x = np.uint64(columns[entry]), values[entry]
+            own[j, 0] += weight * x
+            own[j, 1] += weight * x * x

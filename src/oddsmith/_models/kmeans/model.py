@@ -1,0 +1,257 @@
+"""The `KMeans` estimator."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.frames import Frame, as_frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.labels import as_weights
+from oddsmith._data.schema import Schema
+from oddsmith._errors import DataError, LimitError, OptionError, counted, quote, warn
+from oddsmith._models.assignment import assign
+from oddsmith._models.estimator import TableEstimator
+from oddsmith._models.iterative import FittedByEM
+from oddsmith._models.kmeans.iterations import Climber
+from oddsmith._models.kmeans.points import Assignment, Points
+from oddsmith._models.kmeans.search import Search
+from oddsmith._models.kmeans.silhouettes import Candidate
+from oddsmith._models.kmeans.space import Space
+from oddsmith._models.kmeans.state import State
+from oddsmith._options import choice, generator, number, switch, whole
+from oddsmith._parallel import threads
+from oddsmith._progress import note
+
+MOST_CENTRE_CELLS = 50_000_000
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, FittedByEM, TableEstimator):
+    """k-means for numbers, dates, categories and text, dense or sparse, with missing cells.
+
+    A number is one coordinate, a category one for each label, and a text one for each word (tf-idf). A distance
+    skips the row's missing cells. Clusters are numbered from 0, largest first, unless `init` gives the centres.
+
+    Args:
+        n_clusters: How many clusters, or a range of numbers from which the mean silhouette chooses.
+        columns: A dict from column names or positions to kinds such as "category", "text" or "ignore". Other columns
+            are inferred.
+        standardize: Whether to measure each number and date in its standard deviations, and not in its own units.
+        init: "k-means++", "random", or starting centres laid out like `cluster_centers_`.
+        n_init: How many starts; given centres are one start.
+        max_iter: The most passes over the rows in one start.
+        tol: A start has converged when its inertia has less than this share left to fall. 0 runs every iteration.
+        batch_size: With a number, the centres move after each random batch of that many rows.
+        random_state: Seeds the starts.
+        n_jobs: Threads; by default every core. The result does not depend on it.
+
+    Attributes:
+        labels_: The cluster of each row of the last `fit` or `partial_fit`. A model file does not keep it.
+    """
+
+    _state_type = State
+
+    def __init__(
+        self,
+        n_clusters: int | Sequence[int] = 8,
+        *,
+        columns: Mapping[Any, str] | str | None = None,
+        standardize: bool = False,
+        init: Any = "k-means++",
+        n_init: int = 10,
+        max_iter: int = 300,
+        tol: float = 1e-6,
+        batch_size: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.columns = columns
+        self.standardize = standardize
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.batch_size = batch_size
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters. A row's weight is how many times it counts; `y` is ignored."""
+        frame, standardize = as_frame(X), switch("standardize", self.standardize)
+        weights = as_weights(sample_weight, frame.n_rows)
+        if not weights.any():
+            raise DataError("every sample_weight is zero, which leaves no rows")
+        with threads(self.n_jobs):
+            rows = None if weights.all() else np.flatnonzero(weights)
+            used, used_weights = (frame, weights) if rows is None else (frame.take(rows), weights[rows])
+            space, points = Space.learn(used, self._new_schema(used), used_weights, standardize)
+            climber = Climber(points, used_weights, space.origin)
+            search = self._search(space, climber.without_blank_rows())
+            fit, candidates = search.best(self._sizes(search.climber))
+            everyone = points if rows is None else space.read(frame)
+            assigned = _assign(everyone, fit.parameters, weights, frame)
+        sizes = np.bincount(assigned.labels, weights, len(fit.parameters))
+        inertia = replace(climber, weights=weights).inertia(assigned)
+        fit.convergence.warn_if_unfinished("k-means", search.tol)
+        if (filled := np.count_nonzero(sizes)) < len(sizes):
+            reason = "the fit stopped early" if inertia else "there are no more different rows than that"
+            warn(f"only {filled:,} of the {len(sizes):,} clusters got any rows, since {reason}")
+        moments, record = assigned.moments, fit.convergence
+        self._state = State(space, fit.parameters, moments, sizes, inertia, standardize, record, candidates)
+        self.labels_ = assigned.labels
+        return self
+
+    def _new_schema(self, frame: Frame) -> Schema:
+        schema, families = assign(frame, self.columns)
+        for j, family in families.items():
+            raise OptionError(
+                f"k-means has no families, so {quote(schema.names[j])} cannot be {family!r}; "
+                "give it a kind: number, category, flag, date, text or ignore"
+            )
+        return schema
+
+    def _sizes(self, climber: Climber) -> list[int]:
+        given, n_rows = self.n_clusters, len(climber.points)
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        sizes: Any = given if several else [given]
+        if not 0 < len(sizes := sizes[:1001] if isinstance(sizes, range) else list(sizes)) <= 1000:
+            raise OptionError(f"n_clusters must offer from 1 to 1,000 choices, not {quote(given)}")
+        sizes = sorted({whole("n_clusters", size, 1) for size in sizes})
+        if sizes[0] > max(n_rows, climber.weights.sum()):
+            raise DataError(f"{counted(n_rows, 'row')} (n_samples={n_rows}) cannot make {sizes[0]:,} clusters")
+        if len(possible := [size for size in sizes if size <= n_rows] or sizes[:1]) < len(sizes):
+            note(f"more than {counted(possible[-1], 'cluster')} were not tried, with only {counted(n_rows, 'row')}")
+        if possible[-1] * climber.points.width > MOST_CENTRE_CELLS:
+            raise LimitError(
+                f"{possible[-1]:,} centres of {climber.points.width:,} coordinates are more than the limit of "
+                f"{MOST_CENTRE_CELLS:,} numbers; use fewer clusters, or leave out columns with many different values"
+            )
+        return possible
+
+    def _search(self, space: Space, climber: Climber) -> Search:
+        return Search(
+            climber,
+            space.user_order,
+            choice("init", self.init, ("k-means++", "random")) if isinstance(self.init, str) else self._given(space),
+            whole("n_init", self.n_init, 1, 10_000),
+            whole("max_iter", self.max_iter, 1),
+            number("tol", self.tol),
+            None if self.batch_size is None else whole("batch_size", self.batch_size, 1),
+            int(generator(self.random_state).integers(2**63)),
+        )
+
+    def _given(self, space: Space) -> Floats:
+        shape = whole("n_clusters, when init gives the centres,", self.n_clusters, 1), len(space.factor)
+        try:
+            centres = np.array(self.init, np.float64)
+        except (TypeError, ValueError):
+            centres = np.empty(0)
+        if centres.shape != shape or not np.isfinite(centres := space.from_user(centres)).all():
+            raise OptionError(f"init must be 'k-means++', 'random', or finite centres of the shape {shape}")
+        return centres
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Move each centre to the mean of all the rows that it has been given. The first call is a `fit`.
+
+        That first batch fixes the number of clusters and their order, the units, the categories and the words.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        state = self._fitted
+        with threads(self.n_jobs):
+            frame = self._align(X)
+            climber = Climber(state.space.read(frame), as_weights(sample_weight, frame.n_rows), state.space.origin)
+            centres, moments, given = climber.update(state.centres, state.moments)
+            assigned = _assign(climber.points, centres, climber.weights, frame)
+        sizes = state.sizes + np.bincount(given.labels, climber.weights, len(centres))
+        inertia = state.inertia + climber.inertia(assigned)
+        self._state = replace(state, centres=centres, moments=moments, sizes=sizes, inertia=inertia)
+        self.labels_ = assigned.labels
+        return self
+
+    @property
+    def _unused(self) -> set[int]:
+        return self._fitted.space.unused
+
+    def _align(self, X: Any) -> Frame:
+        return self._schema.align(as_frame(X, allow_empty=True), type(self).__name__, self._unused)
+
+    def _nearest(self, X: Any) -> tuple[Codes, Floats]:
+        """Return each row's cluster and its distance from that centre, which is NaN for a row with no cell."""
+        with threads(self.n_jobs):
+            frame = self._align(X)
+            points = self._fitted.space.read(frame)
+            assigned = _assign(points, self._fitted.centres, np.ones(frame.n_rows), frame)
+        return assigned.labels, np.where(points.blank(), np.nan, np.sqrt(assigned.squares))
+
+    def predict(self, X: Any) -> Codes:
+        """Return each row's nearest centre. A tie goes to the first."""
+        return self._nearest(X)[0]
+
+    def transform(self, X: Any) -> Floats:
+        """Return the (n, K) distances to the centres, over each row's observed cells."""
+        with threads(self.n_jobs):
+            squares = self._fitted.space.read(self._align(X)).distances(self._fitted.centres)
+        return np.sqrt(squares, out=squares)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the inertia of these rows, so that higher is better."""
+        distances = self._nearest(X)[1]
+        return -float(np.nansum(as_weights(sample_weight, len(distances)) * distances**2))
+
+    @property
+    def n_clusters_(self) -> int:
+        return len(self._fitted.centres)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_clusters_
+
+    @property
+    def cluster_centers_(self) -> Floats:
+        """(K, coordinates), in the data's own units. A category's coordinates are the shares of its labels."""
+        space = self._fitted.space
+        return space.to_user(self._fitted.centres)[:, space.user_order]
+
+    @property
+    def coordinates_(self) -> NDArray[np.object_]:
+        """What the columns of `cluster_centers_` are: "age", "city=Paris" or "comment=slow"."""
+        space = self._fitted.space
+        names = [
+            space.schema.names[j] + (label and f"={label}") for j, label in zip(space.owners, space.labels, strict=True)
+        ]
+        return np.array(names, dtype=object)[space.user_order]
+
+    @property
+    def cluster_sizes_(self) -> Floats:
+        """The total weight of each cluster's rows."""
+        return self._fitted.sizes.copy()
+
+    @property
+    def inertia_(self) -> float:
+        """The weighted sum of the rows' squared distances to their centres. `partial_fit` adds each batch's."""
+        return self._fitted.inertia
+
+    @property
+    def comparison_(self) -> list[Candidate]:
+        """For each number of clusters in a range: `k`, `inertia`, `silhouette`, `chosen` and `near_tie`."""
+        return list(self._fitted.candidates)
+
+    @property
+    def left_out_(self) -> dict[str, str]:
+        """The columns that play no part, each with its reason: "id" (or ignored), or "constant" (or empty)."""
+        names, kinds = self._schema.names, self._schema.kinds
+        return {names[j]: "id" if kinds[j] is Kind.ID else "constant" for j in sorted(self._unused)}
+
+
+def _assign(points: Points, centres: Floats, weights: Floats, frame: Frame) -> Assignment:
+    """Give out rows whose clusters the user will see, and point out those that give no ground for one."""
+    if len(blank := np.flatnonzero(points.blank())):
+        place = frame.cells(0).origin.place(int(blank[0]))
+        warn(f"put {counted(len(blank), 'row')} with no usable cell in the first cluster; the first is {place}")
+    return points.assign(centres, weights)

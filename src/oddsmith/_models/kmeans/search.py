@@ -1,0 +1,86 @@
+"""The search for centres: several starts, on a sample where the data is large, for each number of clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith._algorithms.em import Fit
+from oddsmith._arrays import Floats, Indices
+from oddsmith._models.kmeans.iterations import Climber
+from oddsmith._models.kmeans.seeding import Pool
+from oddsmith._models.kmeans.silhouettes import SAMPLE_ROWS, Candidate, choose
+from oddsmith._parallel import map_ordered
+from oddsmith._progress import task
+
+_START_ROWS = 20_000
+_START_ROWS_A_CLUSTER = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The search for centres among some points."""
+
+    climber: Climber
+    user_order: Indices
+    init: str | Floats
+    n_init: int
+    max_iter: int
+    tol: float
+    batch_size: int | None
+    seed: int
+
+    def _generator(self, purpose: int) -> np.random.Generator:
+        """Each size has its own stream, so that it gets the same fit alone as within a range."""
+        return np.random.default_rng([self.seed, purpose])
+
+    @cached_property
+    def _pool(self) -> Pool:
+        # The direction is drawn in the user's order, so that a sparse matrix gets the same seeds as a dense one.
+        direction = self._generator(0).standard_normal(len(self.user_order))[np.argsort(self.user_order)]
+        return Pool.of(self.climber.points, self.climber.weights, self.climber.mean, direction)
+
+    def best(self, sizes: Sequence[int]) -> tuple[Fit[Floats], tuple[Candidate, ...]]:
+        """Fit each number of clusters, and return the best fit, with the comparison if there was a choice."""
+        if len(sizes) == 1:
+            return self._fit(sizes[0]), ()
+        fits, climber = [], self.climber
+        with task("Trying each k", len(sizes)) as advance:
+            for size in sizes:
+                fits.append(self._fit(size))
+                advance()
+        centres = [fit.parameters for fit in fits]
+        inertias = [climber.inertia(climber.points.assign(own, climber.weights)) for own in centres]
+        best, candidates = choose(self._pool.sample(SAMPLE_ROWS, self._generator(0)), centres, inertias)
+        return fits[best], candidates
+
+    def _fit(self, size: int) -> Fit[Floats]:
+        rng = self._generator(size)
+        if not isinstance(self.init, str):
+            return self._finish(self.init, rng)
+        pool, enough = self._pool, max(_START_ROWS, _START_ROWS_A_CLUSTER * size)
+        if len(pool.points) > 2 * enough:
+            pool = pool.sample(enough, rng, favour_far=True)
+        seed = pool.plus_plus if self.init == "k-means++" else pool.at_random
+        starts = map_ordered(lambda own: seed(size, own), rng.spawn(self.n_init if size > 1 else 1))
+        tried = Climber(pool.points, pool.weights, pool.mean).lloyd(starts, self.max_iter, self.tol)
+        if pool is not self._pool or self.batch_size is not None:
+            fit = self._finish(tried.parameters, rng)
+            record = replace(tried.convergence, history=fit.convergence.history, stop=fit.convergence.stop)
+            tried = replace(fit, convergence=record)
+        return replace(tried, parameters=self._largest_first(tried.parameters))
+
+    def _finish(self, start: Floats, rng: np.random.Generator) -> Fit[Floats]:
+        if self.batch_size is None:
+            return self.climber.lloyd([start], self.max_iter, self.tol)
+        return self.climber.mini_batch(start, self.batch_size, self.max_iter, self.tol, rng)
+
+    def _largest_first(self, centres: Floats) -> Floats:
+        """Sort the centres by the weight of their rows, and those of equal weight by their coordinates."""
+        points, weights = self.climber.points, self.climber.weights
+        shares = np.bincount(points.assign(centres, weights).labels, weights, len(centres)) / weights.sum()
+        keys = [
+            (-share, *centre) for share, centre in zip(shares.round(12), centres[:, self.user_order[:50]], strict=True)
+        ]
+        return centres[sorted(range(len(centres)), key=keys.__getitem__)]

@@ -1,0 +1,72 @@
+"""Random choices of rows: k-means++ seeds, and samples that stand in for large data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith._arrays import Floats, Indices
+from oddsmith._models.kmeans.points import Points
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Weighted points, with an order that depends on their values alone.
+
+    Rows are drawn by walking the cumulative weights in that order. So shuffling the rows, or repeating one in place
+    of doubling its weight, changes no draw.
+    """
+
+    points: Points
+    weights: Floats
+    order: Indices
+    mean: Floats
+    """What fills the missing cells of a row that becomes a centre."""
+
+    @classmethod
+    def of(cls, points: Points, weights: Floats, mean: Floats, direction: Floats) -> "Pool":
+        """Order the points by their distance from a probe, which lies off the mean in a random direction."""
+        spread = math.sqrt(np.average(points.distances(mean[None])[:, 0], weights=weights) / points.width)
+        keys = points.distances((mean + spread * direction)[None])[:, 0]
+        return cls(points, weights, np.argsort(keys), mean)
+
+    def _draw(self, masses: Floats, levels: Floats) -> Indices:
+        """Return the rows at these quantiles, from 0 to below 1, of the masses."""
+        cumulative = masses[self.order].cumsum()
+        return self.order[np.searchsorted(cumulative / cumulative[-1], levels, "right")]
+
+    def sample(self, size: int, rng: np.random.Generator, *, favour_far: bool = False) -> "Pool":
+        """Return at most `size` rows, weighted so that their sums estimate those of all rows.
+
+        With `favour_far`, half of the draws go by squared distance from the mean, so that a small, distant cluster
+        is not missed.
+        """
+        offset = rng.random()
+        if len(self.points) <= size:
+            return self
+        masses = self.weights / self.weights.sum()
+        if favour_far and (far := masses * self.points.distances(self.mean[None])[:, 0]).any():
+            masses = (masses + far / far.sum()) / 2
+        drawn = self._draw(masses, (np.arange(size) + offset * (1 - 1e-9)) / size)
+        firsts = np.flatnonzero(np.diff(drawn, prepend=-1))
+        rows, times = drawn[firsts], np.diff(firsts, append=size)
+        return Pool(
+            self.points[rows], self.weights[rows] * times / (size * masses[rows]), np.arange(len(rows)), self.mean
+        )
+
+    def plus_plus(self, n_clusters: int, rng: np.random.Generator) -> Floats:
+        """Greedy k-means++: draw a few rows by weight times squared distance, and keep the one that helps most."""
+        centres, squares = np.empty((n_clusters, self.points.width)), np.full(len(self.points), np.inf)
+        for k in range(n_clusters):
+            masses = self.weights * squares if k and squares.any() else self.weights
+            levels = rng.random(2 + int(math.log(n_clusters)) if k else 1)
+            candidates = self.points.filled(self._draw(masses, levels), self.mean)
+            after = np.minimum(self.points.distances(candidates), squares[:, None])
+            left = np.einsum("i,ij->j", self.weights, after)
+            best = int((left <= left.min() * (1 + 1e-10)).argmax())
+            centres[k], squares = candidates[best], after[:, best]
+        return centres
+
+    def at_random(self, n_clusters: int, rng: np.random.Generator) -> Floats:
+        """Return rows drawn by weight alone. One that is drawn twice leaves a cluster to be refilled."""
+        return self.points.filled(self._draw(self.weights, rng.random(n_clusters)), self.mean)
