@@ -16,20 +16,29 @@ if _TYPE_CHECKING:
     from oddsmith._models.explanation import Explanation, Share
     from oddsmith._models.joint.independence import IndependenceTest
     from oddsmith._models.joint.model import BayesRule, JointTable
+    from oddsmith._models.kmeans.model import KMeans
+    from oddsmith._models.logistic.model import LogisticRegression
     from oddsmith._models.merge import merge
+    from oddsmith._models.mixture.model import Mixture
     from oddsmith._models.naive_bayes.model import NaiveBayes
     from oddsmith._models.naive_bayes.uncertainty import Parameter
+    from oddsmith._selection.best import BestClassifier
+    from oddsmith._selection.comparison import compare
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BayesRule",
+    "BestClassifier",
     "DataError",
     "Evidence",
     "Explanation",
     "IndependenceTest",
     "JointTable",
+    "KMeans",
     "LimitError",
+    "LogisticRegression",
+    "Mixture",
     "ModelFileError",
     "NaiveBayes",
     "NotFittedError",
@@ -38,6 +47,7 @@ __all__ = [
     "OptionError",
     "Parameter",
     "Share",
+    "compare",
     "conjugate",
     "families",
     "information",
@@ -50,14 +60,19 @@ __all__ = [
 _MODULES = ("conjugate", "families", "information")
 _HOMES = {
     "BayesRule": "_models.joint.model",
+    "BestClassifier": "_selection.best",
     "Evidence": "_models.evidence",
     "Explanation": "_models.explanation",
     "IndependenceTest": "_models.joint.independence",
     "JointTable": "_models.joint.model",
+    "KMeans": "_models.kmeans.model",
+    "LogisticRegression": "_models.logistic.model",
+    "Mixture": "_models.mixture.model",
     "NaiveBayes": "_models.naive_bayes.model",
     "NotFittedError": "_models.estimator",
     "Parameter": "_models.naive_bayes.uncertainty",
     "Share": "_models.explanation",
+    "compare": "_selection.comparison",
     "load": "_files.archive",
     "merge": "_models.merge",
     "save": "_files.archive",

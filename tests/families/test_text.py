@@ -47,6 +47,7 @@ def test_words_are_folded_and_normalised(text, expected):
 
 
 def test_options():
+    assert list(f.Text(ngrams=1, punctuation=True).terms("Don’t – ‘go'")) == ["don't", "-", "'", "go"]
     assert list(f.Text(ngrams=1, pretokenized=True).terms("It's so-so .\0我们")) == ["it's", "so-so", ".", "我们"]
     assert f.Text(ngrams=(2, 3)).terms("a b, c b c") == dict.fromkeys(
         ["a b", "b c", "c b", "a b c", "b c b", "c b c"], 1

@@ -112,6 +112,7 @@ def test_the_solver_reaches_the_minimum_that_scipy_finds():
         return -weights @ logits[np.arange(200), labels] + ((point[:4] - mean) ** 2).sum() + (point[4:] ** 2).sum() / 2
 
     best = minimize(objective, np.zeros(7), bounds=[(0, None)] * 4 + [(None, None)] * 3, tol=1e-14).x
-    found = np.concatenate(Stacking(scores, labels, weights, base, mean, 2 * np.eye(4)).solve())
+    solution = Stacking(scores, labels, weights, base, mean, 2 * np.eye(4)).solve()
+    found = np.append(solution.weights, solution.offsets)
     np.testing.assert_allclose(found, best, atol=1e-5)
     assert found[3] == 0

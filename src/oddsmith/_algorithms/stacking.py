@@ -19,6 +19,16 @@ _OFFSET_PRECISION = 1.0
 
 
 @dataclass(frozen=True, eq=False)
+class Solution:
+    weights: Floats
+    offsets: Floats
+    loss: float
+    """The total log loss and the penalty."""
+    probabilities: Floats
+    """(n, K)."""
+
+
+@dataclass(frozen=True, eq=False)
 class Stacking:
     scores: Floats
     """(K, n, C)."""
@@ -30,10 +40,11 @@ class Stacking:
     prior_precision: Floats
     """(C,) and (C, C): a Gaussian prior on the weights."""
 
-    def solve(self) -> tuple[Floats, Floats]:
-        """Return the weights and the offsets."""
+    def solve(self, start: Solution | None = None) -> Solution:
         n_groups, _, n_weights = self.scores.shape
         point = np.zeros(n_weights + (n_groups if n_groups <= _MOST_OFFSETS else 0))
+        if start is not None:
+            point = np.append(start.weights, start.offsets)[: len(point)]
         loss, probabilities = self._loss(point)
         for _ in range(50):
             gradient, hessian = self._derivatives(point, probabilities)
@@ -45,7 +56,8 @@ class Stacking:
             while (tried := self._loss(point + size * step))[0] > loss - 1e-4 * size * gain and size > 1e-10:
                 size /= 2
             point, (loss, probabilities) = point + size * step, tried
-        return np.maximum(point[:n_weights], 0.0), self._offsets(point)
+        weights = np.where(point[:n_weights] > 1e-12 * point[:n_weights].max(), point[:n_weights], 0.0)
+        return Solution(weights, self._offsets(point), loss, probabilities.T.copy())
 
     def _offsets(self, point: Floats) -> Floats:
         offsets = point[self.scores.shape[2] :]

@@ -13,6 +13,7 @@ Data = Annotated[list[str], Argument(metavar="DATA...", help="Files or folders t
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 ModelOutput = Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")]
+InPlace = Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save here, and leave MODEL alone.")]
 Target = Annotated[str, Option(metavar="COL", help="The column to predict: its name, or its position from 1.")]
 KnownTarget = Annotated[str | None, Option(metavar="COL", help="The true labels; by default the training target.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="A column that says how many times each row counts.")]

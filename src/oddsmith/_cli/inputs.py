@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from oddsmith import families
+from oddsmith._arrays import Floats
 from oddsmith._cli.flags import Reading
+from oddsmith._data.cells import Cells
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import labels_of
@@ -104,19 +106,21 @@ def _kind_or_family(text: str) -> Choice:
         raise OptionError(f"{quote(text)} is not a family with options, {example}: {error}") from error
 
 
+def weights_of(cells: Cells) -> Floats:
+    weights = to_numbers(cells)
+    if (bad := ~(weights >= 0)).any():
+        place = cells.origin.place(int(bad.argmax()))
+        raise DataError(f"the weight {quote(cells.name)} is missing or negative in {place}")
+    return weights
+
+
 def labelled(table: Table, target: int, weight: int | None) -> Examples:
     """Split a table into examples: its other columns, its labels and its weights."""
     if target == weight:
         raise OptionError("the target cannot be the weight too")
     if not table.n_rows:
         raise DataError(f"there are no rows below the column names in {', '.join(table.cells(target).origin.files)}")
-    weights = None
-    if weight is not None:
-        cells = table.cells(weight)
-        weights = to_numbers(cells)
-        if (bad := ~(weights >= 0)).any():
-            place = cells.origin.place(int(bad.argmax()))
-            raise DataError(f"the weight {quote(cells.name)} is missing or negative in {place}")
+    weights = None if weight is None else weights_of(table.cells(weight))
     features = without(table, [target, weight])
     if not features.names:
         raise DataError(f"{quote(table.names[target])} is the only column; if there are more, try --delimiter")

@@ -37,9 +37,9 @@ def take_rows(matrix: csr_array, rows: slice | Indices) -> csr_array:
 def csr_parts(matrix: csr_array) -> tuple[Indices, Codes, Floats]:
     """Return the three arrays in the one layout that kernels are compiled for."""
     return (
-        np.require(matrix.indptr, np.int64, "CW"),
-        np.require(matrix.indices, np.int32, "CW"),
-        np.require(matrix.data, np.float64, "CW"),
+        np.require(matrix.indptr, np.int64, ["C", "W"]),
+        np.require(matrix.indices, np.int32, ["C", "W"]),
+        np.require(matrix.data, np.float64, ["C", "W"]),
     )
 
 

@@ -9,13 +9,15 @@ import pyarrow.compute as pc
 
 from oddsmith._arrays import Bytes
 from oddsmith._data.vocabulary import string_buffers
-from oddsmith._kernels.tokens import IGNORED, LETTER, MARK, SPACE, SYMBOL, UNSPACED, mark_points
+from oddsmith._kernels.tokens import APOSTROPHE, IGNORED, LETTER, MARK, SPACE, SYMBOL, UNSPACED, mark_points
 
 _UNSPACED_SCRIPTS = (
     *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "YI "),
     *("THAI", "LAO", "KHMER", "MYANMAR", "TAI ", "NEW TAI", "JAVANESE", "BALINESE"),
 )
 
+_TYPOGRAPHY = {"[‘’‚‛ʼ]": "'", "[“”„‟]": '"', "[‐‒–—―−]": "-"}
+"""What word processors make of typed quotes and dashes."""
 _ASCII_LOWER = np.frombuffer(bytes(range(128)).lower(), np.uint8)
 
 
@@ -36,6 +38,8 @@ def _role(point: int, punctuation: bool, pretokenized: bool) -> int:
         return MARK
     if category[0] in "LN" or character == "_":
         return UNSPACED if category != "Nd" and name.startswith(_UNSPACED_SCRIPTS) else LETTER
+    if punctuation and character == "'":
+        return APOSTROPHE
     # Unassigned points are mostly emoji that are newer than this Python.
     if category in ("So", "Cn") or (punctuation and category[0] in "PS"):
         return SYMBOL
@@ -53,6 +57,8 @@ def prepare(documents: pa.LargeStringArray, punctuation: bool, pretokenized: boo
     beyond = pc.invert(pc.string_is_ascii(documents))
     if pc.any(beyond).as_py():
         folded = pa.array([_fold(text) for text in documents.filter(beyond).to_pylist()], pa.large_string())
+        for pattern, plain in _TYPOGRAPHY.items():
+            folded = pc.replace_substring_regex(folded, pattern, plain)
         documents = pc.replace_with_mask(documents, beyond, folded)
         text, borders = string_buffers(folded)
         seen = np.zeros(0x110000, np.bool_)

@@ -6,8 +6,9 @@ from oddsmith._arrays import Bytes, Codes, Flags, Floats, Indices
 from oddsmith._kernels.compiler import inlined, kernel
 
 # What a code point does: parts words; continues a word; joins whatever it follows; is a token by itself, as in
-# unspaced scripts; is a token by itself and stands apart; is dropped without parting anything.
-SPACE, LETTER, MARK, UNSPACED, SYMBOL, IGNORED = range(6)
+# unspaced scripts; is a token by itself and stands apart; is dropped without parting anything; is a mark between
+# letters and a symbol elsewhere.
+SPACE, LETTER, MARK, UNSPACED, SYMBOL, IGNORED, APOSTROPHE = range(7)
 _U = np.uint64
 
 
@@ -50,6 +51,9 @@ def split_words(
         while at < end:
             point, width = _decode(text, at)
             role = roles[_U(point)]
+            if role == APOSTROPHE:
+                inside = last == LETTER and at + 1 < end and roles[_U(_decode(text, at + 1)[0])] == LETTER
+                role = MARK if inside else SYMBOL
             if role == SPACE:
                 last = SPACE
             if role in (SPACE, IGNORED):

@@ -64,12 +64,12 @@ def importances(model: Additive) -> Floats:
 
 
 def strongest(model: Additive, classes: Sequence[Label], top: int) -> list[Evidence]:
-    """Rank values by how far they move the probabilities, times how often they occur."""
+    """Rank values by how far they move the probabilities, times the root of how often they occur."""
     ranked: list[tuple[float, Evidence]] = []
     for term, marks, posterior, gains in _at_landmarks(model):
-        strength = marks.rows * gains.sum(axis=2)
+        strength = np.sqrt(marks.rows) * gains.sum(axis=2)
         for i, j in zip(*np.unravel_index(np.argsort(-strength, axis=None)[:top], strength.shape), strict=True):
-            if strength[i, j] > 1e-9 * model.n_rows:
+            if strength[i, j] > 1e-9 * np.sqrt(model.n_rows):
                 k = int(gains[i, j].argmax())
                 shift = _against_rest(posterior[i, j], k) - _against_rest(log(np.maximum(model.prior, 1e-300)), k)
                 name, odds = model.schema.names[term.columns[j]], shift if shift < 1e200 else np.inf

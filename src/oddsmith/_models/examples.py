@@ -75,7 +75,7 @@ def read_labels(y: Any, n_rows: int | None = None) -> Labels:
     if y is None:
         raise DataError("this model requires y to be passed, but the target y is None")
     is_nested = isinstance(y, list) and bool(y) and isinstance(y[0], list) and len(y[0]) == 1
-    if is_nested or (len(shape := getattr(y, "shape", ())) == 2 and shape[1] == 1):
+    if is_nested or tuple(getattr(y, "shape", ()))[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected; it was read as one label a row"
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         y = np.asarray(y, dtype=object if is_nested else None)[:, 0]

@@ -52,6 +52,11 @@ class Statistics(ABC):
     def regroup(self, sources: Indices) -> Self:
         """Return statistics whose group k is this one's `sources[k]`, or empty where that is -1."""
 
+    def join_groups(self, sources: Indices) -> Self:
+        """Return statistics whose group k is the sum of this one's groups `sources[:, k]`."""
+        first, *others = (self.regroup(line) for line in sources)
+        return first.merge(others)
+
     @abstractmethod
     def reorder(self, sources: Indices) -> Self:
         """Return statistics whose column j is this one's `sources[j]`."""

@@ -20,14 +20,16 @@ class Membership:
     @classmethod
     def hard(cls, labels: Codes, weights: Floats, n_groups: int) -> "Membership":
         return cls(
-            np.require(labels[:, None], np.int32, "CW"), np.require(weights[:, None], np.float64, "CW"), n_groups
+            np.require(labels[:, None], np.int32, ["C", "W"]),
+            np.require(weights[:, None], np.float64, ["C", "W"]),
+            n_groups,
         )
 
     @classmethod
     def soft(cls, shares: Floats) -> "Membership":
         n_rows, n_groups = shares.shape
         groups = np.tile(np.arange(n_groups, dtype=np.int32), (n_rows, 1))
-        return cls(groups, np.require(shares, np.float64, "CW"), n_groups)
+        return cls(groups, np.require(shares, np.float64, ["C", "W"]), n_groups)
 
     def __len__(self) -> int:
         return len(self.groups)

@@ -12,6 +12,7 @@ from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.batches import Bags, csr_parts, row_of_entry, sparse_rows
 from oddsmith._data.vocabulary import Vocabulary, union
 from oddsmith._errors import quote
+from oddsmith._kernels.bags import join_columns
 from oddsmith._parallel import blocks, map_ordered
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import ROUNDING, NotCounted, Statistics, pick_groups, require_counts, subtract
@@ -107,9 +108,17 @@ class TermCounts(Statistics):
         return self._build(self.vocabulary, self.table * factor, self.documents * factor)
 
     def regroup(self, sources: Indices) -> "TermCounts":
-        kept = np.flatnonzero(sources >= 0)
-        mover = csr_array((np.ones(len(kept)), (sources[kept], kept)), shape=(self.shape[0], len(sources)))
-        return self._build(self.vocabulary, self.table @ mover, pick_groups(self.documents, sources, 0))
+        return self.join_groups(sources[None])
+
+    def join_groups(self, sources: Indices) -> "TermCounts":
+        new_group = np.full(self.shape[0], -1, np.int32)
+        new_group[sources[sources >= 0]] = np.nonzero(sources >= 0)[1]
+        indptr, groups, counts = np.empty_like(self.indptr), np.empty_like(self.groups), np.empty_like(self.counts)
+        join_columns(
+            self.indptr, self.groups, self.counts, new_group, np.zeros(sources.shape[1]), indptr, groups, counts
+        )
+        table = sparse_rows(counts[: indptr[-1]], groups[: indptr[-1]], indptr, sources.shape[1])
+        return self._build(self.vocabulary, table, pick_groups(self.documents, sources, 0).sum(axis=0))
 
     def reorder(self, sources: Indices) -> "TermCounts":
         return self if self.vocabulary is not None else self._build(None, self.table[sources], self.documents)

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.batches import Bags, csr_parts, row_of_entry, sparse_rows, take_rows, with_values
-from oddsmith._kernels.counting import add_sparse_product, leave_terms_out
+from oddsmith._kernels.bags import PLUG_IN, add_sparse_product, leave_terms_out
 from oddsmith._statistics.conjugacy import log_rising
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import ratio
@@ -40,7 +40,7 @@ class BagDensity(Density):
     weights: Floats | None = None
     """(kinds, powers)."""
 
-    is_urn: ClassVar[bool] = False
+    scoring: ClassVar[int] = PLUG_IN
 
     @cached_property
     def alive(self) -> Flags:
@@ -89,7 +89,7 @@ class BagDensity(Density):
         if self.weights is not None:
             cells = row_of_entry(rows) * self.n_kinds + self.statistics.kinds.take(rows.indices)
             lengths = np.bincount(cells, values, rows.shape[0] * self.n_kinds).reshape(-1, self.n_kinds)
-            values = values * self._factors(lengths).take(cells)
+            values = values * self._factors(lengths.astype(np.float64)).take(cells)
         return rows if values is rows.data else with_values(rows, values)
 
     def add_log_density(self, batch: Bags, out: Floats) -> None:
@@ -129,7 +129,7 @@ class BagDensity(Density):
             column, name = (term, "share") if vocabulary is None else (0, f"P({vocabulary.strings[term].as_py()})")
             yield Posterior(column, name, ratio(own, strength), beta_quantile(own, np.maximum(strength - own, 0.0)))
 
-    def _log_probability(self, counts: Floats, groups: Codes | slice) -> Floats:
+    def _log_probability(self, counts: Floats, terms: Indices, groups: Codes | slice) -> Floats:
         if self.alpha:
             return np.log1p(counts / self.alpha) + self.floor[groups]
         return np.where(self.sizes[groups] > 0, log(counts), 0.0) + self.floor[groups]
@@ -139,7 +139,9 @@ class BagDensity(Density):
         if not rows.nnz:
             return rows
         owners = row_of_entry(rows)
-        one, other = (self._log_probability(table[rows.indices, k[owners]], k[owners]) for k in (first, second))
+        one, other = (
+            self._log_probability(table[rows.indices, k[owners]], rows.indices, k[owners]) for k in (first, second)
+        )
         return with_values(rows, times(rows.data, difference(one, other)))
 
     def leave_one_out(self, batch: Bags, membership: Membership) -> HeldOut:
@@ -148,13 +150,16 @@ class BagDensity(Density):
         density = self if self.alpha else replace(self, alpha=1e-200)
         scores, lengths = np.zeros((n_rows, self.n_kinds, n_groups)), np.zeros((n_rows, self.n_kinds))
         removed, vanished = np.zeros((n_rows, n_groups)), np.zeros(n_rows)
-        leave_terms_out(
-            *csr_parts(batch.counts),
-            *(membership.labels.copy(), membership.left_out),
-            *(statistics.indptr, statistics.groups, statistics.counts, density.gains),
-            *(statistics.totals, statistics.kinds, self.least, density.alpha, self.is_urn),
-            *(scores, lengths, removed, vanished),
+        table = (
+            statistics.indptr,
+            statistics.groups,
+            statistics.counts,
+            density.gains,
+            statistics.totals,
+            statistics.kinds,
         )
+        own, options = (membership.labels.copy(), membership.left_out), (self.least, density.alpha, self.scoring)
+        leave_terms_out(*csr_parts(batch.counts), *own, *table, *options, scores, lengths, removed, vanished)
         sizes = np.where(self.sizes - removed > ONCE * self.sizes, self.sizes - removed, 0.0)
         cost = density._per_term(sizes, self.alive.sum() - vanished[:, None], lengths.sum(axis=1, keepdims=True))
         return HeldOut(scores - lengths[:, :, None] * cost[:, None, :], lengths)
@@ -173,7 +178,7 @@ class BagDensity(Density):
             np.bincount(statistics.kinds, statistics.totals * self.alive, self.n_kinds) / statistics.documents.sum()
         )
         factors = self._factors(lengths)[statistics.kinds[terms], None]
-        scores = times(factors, self._log_probability(statistics.table[terms].toarray(), slice(None)))
+        scores = times(factors, self._log_probability(statistics.table[terms].toarray(), terms[:, None], slice(None)))
         return scores.reshape(*probe.shape, len(self.sizes))
 
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:

@@ -85,6 +85,11 @@ class Family(View):
         return 0.0
 
     @property
+    def _generative(self) -> "Family":
+        """The family without the options that give scores but no distribution."""
+        return self
+
+    @property
     def _with_prior(self) -> "Family":
         """The family for Bayesian work, in which "auto" is one pseudo-count."""
         return replace(self, alpha=1.0) if self.alpha == "auto" else self

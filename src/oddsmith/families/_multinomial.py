@@ -10,33 +10,27 @@ from oddsmith._data.batches import Bags, with_values
 from oddsmith._data.columns import Columns
 from oddsmith._records import saved
 from oddsmith._statistics.base import Statistics
-from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.terms import TermCounts
-from oddsmith.families._bag import ONCE, BagDensity
-from oddsmith.families._base import Family, HeldOut
-from oddsmith.families._urn import bag_density
+from oddsmith.families._bag import ONCE
+from oddsmith.families._bag_family import BagFamily
 
 
 @saved("multinomial")
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Multinomial(Family):
+class Multinomial(BagFamily):
     """One distribution over all its columns, dense or sparse. P(column) = (count + alpha) / (total + alpha * columns).
 
     Fractional counts, such as tf-idf, are accepted. A missing cell counts as 0.
 
     Args:
         alpha: Pseudo-counts of each column.
+        complement: Whether a classifier scores each class by all the others, which suits very unequal classes.
     """
-
-    _tuned_alphas = (0.05, 1.0)
 
     def _read(self, columns: Columns) -> Bags:
         counts = columns.tallies().values
         columns.refuse(counts, lambda values: (values < 0) | (values > 1e100), "a count of 0 or more")
         return Bags(counts, None)
-
-    def _summarize(self, batch: Bags, membership: Membership) -> TermCounts:
-        return TermCounts.of(batch, membership)
 
     def _log_base(self, batch: Bags) -> Floats:
         """The multinomial coefficient."""
@@ -49,11 +43,7 @@ class Multinomial(Family):
     def _suits(self, statistics: Statistics) -> bool:
         return isinstance(statistics, TermCounts) and statistics.vocabulary is None
 
-    def _estimate(self, statistics: TermCounts, predictive: bool = False) -> BagDensity:
+    @property
+    def _least(self) -> float:
         # Without a prior, a column that no group ever counted is skipped, like any unseen value.
-        return bag_density(BagDensity(statistics, self._alpha, -1.0 if self._alpha else ONCE, 1), predictive)
-
-    def _leave_one_out(
-        self, statistics: TermCounts, batch: Bags, membership: Membership, predictive: bool = False
-    ) -> HeldOut:
-        return self._estimate(statistics, predictive).leave_one_out(batch, membership)
+        return -1.0 if self._alpha else ONCE

@@ -18,11 +18,9 @@ from oddsmith._errors import OptionError
 from oddsmith._options import number, switch, whole
 from oddsmith._records import saved
 from oddsmith._statistics.base import Statistics
-from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.terms import TermCounts
-from oddsmith.families._bag import ONCE, BagDensity
-from oddsmith.families._base import Family, HeldOut
-from oddsmith.families._urn import bag_density
+from oddsmith.families._bag import ONCE
+from oddsmith.families._bag_family import BagFamily
 
 Orders: TypeAlias = int | tuple[int, int]
 LONGEST_NGRAM = 10
@@ -44,7 +42,7 @@ def _spread(orders: Orders) -> tuple[int, ...]:
 
 @saved("text")
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Text(Family):
+class Text(BagFamily):
     """A multinomial over the terms of a text column. P(term) = (count + alpha) / (total + alpha * terms).
 
     Words are runs of letters, digits and their marks, case-folded and in NFKC form. An emoji, or a character of an
@@ -52,11 +50,12 @@ class Text(Family):
 
     Args:
         alpha: Pseudo-counts of each term.
+        complement: Whether a classifier scores each class by all the others, which suits very unequal classes.
         ngrams: The longest run of words, or (shortest, longest); 0 for no words.
         char_ngrams: The same for runs of characters; 0 for none.
         binary: Whether a term counts once in a document, however often it occurs.
         min_count: Terms with a smaller total count are ignored. They are still counted, so they can come back.
-        punctuation: Whether each punctuation mark is a word too.
+        punctuation: Whether each punctuation mark is a word too. An apostrophe between letters then stays in its word.
         pretokenized: Whether the text is already split, so that only white space parts words.
     """
 
@@ -68,7 +67,6 @@ class Text(Family):
     pretokenized: bool = False
 
     _kinds = (Kind.TEXT,)
-    _tuned_alphas = (0.05, 1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,20 +107,11 @@ class Text(Family):
     def _read(self, columns: Columns) -> Bags:
         return self._tokeniser.bags(columns.text())
 
-    def _summarize(self, batch: Bags, membership: Membership) -> TermCounts:
-        return TermCounts.of(batch, membership)
-
     def _suits(self, statistics: Statistics) -> bool:
         if not isinstance(statistics, TermCounts) or statistics.vocabulary is None:
             return False
         return bool((statistics.kinds < self._n_kinds).all())
 
-    def _estimate(self, statistics: TermCounts, predictive: bool = False) -> BagDensity:
-        return bag_density(
-            BagDensity(statistics, self._alpha, max(self.min_count * (1 - 1e-9), ONCE), self._n_kinds), predictive
-        )
-
-    def _leave_one_out(
-        self, statistics: TermCounts, batch: Bags, membership: Membership, predictive: bool = False
-    ) -> HeldOut:
-        return self._estimate(statistics, predictive).leave_one_out(batch, membership)
+    @property
+    def _least(self) -> float:
+        return max(self.min_count * (1 - 1e-9), ONCE)

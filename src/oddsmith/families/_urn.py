@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from oddsmith._arrays import Codes, Floats
 from oddsmith._data.batches import Bags, csr_parts, row_of_entry, with_values
-from oddsmith._kernels.counting import add_urn_product
+from oddsmith._kernels.bags import URN, add_urn_product
 from oddsmith._statistics.conjugacy import log_rising
 from oddsmith._statistics.moments import ratio
 from oddsmith.families._bag import BagDensity
@@ -21,7 +21,7 @@ from oddsmith.families._bag import BagDensity
 class UrnDensity(BagDensity):
     """Each term bears the share of the normaliser that its count has of the row. It needs alpha above 0."""
 
-    is_urn = True
+    scoring = URN
 
     def _per_term(self, sizes: Floats, n_terms: Floats | float, lengths: Floats) -> Floats:
         return ratio(log_rising(np.maximum(sizes + self.alpha * n_terms, 1e-300), lengths), lengths) - np.log(
@@ -53,10 +53,3 @@ class UrnDensity(BagDensity):
             for k in (first, second)
         )
         return with_values(rows, factors * (one - other))
-
-
-def bag_density(density: BagDensity, predictive: bool) -> BagDensity:
-    if not predictive:
-        return density
-    # Without a prior, a tiny one stands in.
-    return UrnDensity(density.statistics, density.alpha or 1e-200, density.least, density.n_kinds)

@@ -7,7 +7,7 @@ from typer import Option
 
 from oddsmith._cli.flags import Data, Json, Reading, Seed, Weight, reads_data
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import DataError, OptionError, listing, quote
+from oddsmith._errors import OptionError, listing, quote
 from oddsmith._progress import note, task
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def estimate(
     named = "binomial" if trials else family.value if family else None
     values, labels, settled = read_values(columns, _kind(columns[0], table, reading), named, value)
     groups = None if by is None else table.cells(roles[by])
-    weights = None if weight is None else _weights(table.cells(roles[weight]))
+    weights = None if weight is None else inputs.weights_of(table.cells(roles[weight]))
     sample = gather(columns, values, labels, groups, _trials(trials, table, len(values)), weights)
     with task("Estimating"):
         found = answer(sample, settled, given, level, generator(seed))
@@ -117,17 +117,6 @@ def _kind(cells: "Cells", table: "Table", reading: Reading) -> "Kind":
     if not isinstance(stated, str) or stated.lower() not in set(Kind):
         raise OptionError("here --as takes number, category or flag; choose a family with --family")
     return Kind(stated.lower())
-
-
-def _weights(cells: "Cells") -> "Floats":
-    from oddsmith._data.numbers import to_numbers
-
-    weights = to_numbers(cells)
-    if (bad := ~(weights >= 0)).any():
-        raise DataError(
-            f"the weight {quote(cells.name)} is missing or negative in {cells.origin.place(int(bad.argmax()))}"
-        )
-    return weights
 
 
 def _trials(text: str | None, table: "Table", n_rows: int) -> "Floats | None":

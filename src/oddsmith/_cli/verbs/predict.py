@@ -20,6 +20,9 @@ def predict(
     against: Annotated[
         str | None, Option(metavar="CLASS", help="What --why compares with; else the runner-up.")
     ] = None,
+    interval: Annotated[
+        float | None, Option(metavar="LEVEL", help="Add a credible interval, such as 0.95, for parameter uncertainty.")
+    ] = None,
     every_class: Annotated[bool, Option("--all", help="Add the probability of every class.")] = False,
     raw: Annotated[bool, Option("--raw", help="Do not guard text that a spreadsheet would run as a formula.")] = False,
     as_json: Json = False,
@@ -44,7 +47,7 @@ def predict(
     fitted = model_inputs.load_as(model, Classifier, "predict")
     table = model_inputs.read_for(fitted, data, reading)
     kept = {table.names[j]: table.cells(j).values for j in inputs.positions(keep, table)}
-    columns = class_predictions(fitted, model_inputs.features_for(fitted, table), every_class, why, against)
+    columns = class_predictions(fitted, model_inputs.features_for(fitted, table), every_class, why, against, interval)
     if clash := [name for name in kept if name in columns]:
         raise OptionError(f"--keep {listing(clash)} would repeat a column of the output; rename it in the data")
     result = pa.table(kept | columns)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from oddsmith._cli.flags import Json, ModelOutput, Reading, Weight, reads_data
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import DataError, OptionError
+from oddsmith._errors import OptionError
 from oddsmith._progress import note
 
 if TYPE_CHECKING:
@@ -92,7 +92,6 @@ def _count(
     from oddsmith._cli import inputs
     from oddsmith._cli.variables import with_choices
     from oddsmith._data.names import loose
-    from oddsmith._data.numbers import to_numbers
     from oddsmith._models.joint.model import JointTable
 
     table, weights = inputs.read(sources, reading, [weight] if weight else []), None
@@ -100,9 +99,7 @@ def _count(
     table = with_choices(table, reading, roles)
     if roles:
         cells = table.cells(column := table.names.index(roles[0]))
-        table, weights = inputs.without(table, [column]), to_numbers(cells)
-        if (bad := ~(weights >= 0)).any():
-            raise DataError(f"the weight is missing or negative in {cells.origin.place(int(bad.argmax()))}")
+        table, weights = inputs.without(table, [column]), inputs.weights_of(cells)
     if question is not None:
         unquoted, empty = str.maketrans("", "", "'\""), pa.nulls(table.n_rows)
         text = loose(question.translate(unquoted))

@@ -10,19 +10,18 @@ from oddsmith._cli.terminal import say_json
 
 def show(
     model: Model,
-    top: Annotated[int, Option(min=0, metavar="N", help="How many pieces of evidence to list.")] = 20,
+    top: Annotated[int, Option(min=0, metavar="N", help="How many lines to give each list.")] = 20,
     as_json: Json = False,
 ) -> None:
-    """Describe a saved model: its columns, its classes and what it has learnt.
+    """Describe a saved model and what it has learnt.
 
     Example: oddsmith show churn.odds --top 30
     """
-    from oddsmith._cli.views import classifier
+    from oddsmith._cli.views import view_of
     from oddsmith._files.archive import load
 
     fitted = load(model)
     if as_json:
-        say_json(classifier.as_json(fitted, top))
+        say_json(view_of(fitted).as_json(fitted, top))
     else:
-        classifier.say_summary(fitted)
-        classifier.say_evidence(fitted, top)
+        view_of(fitted).say_model(fitted, top)

@@ -24,6 +24,8 @@ def train(
     output: ModelOutput = None,
     model: Annotated[ModelName, Option(help="The kind of classifier.")] = ModelName.NAIVE_BAYES,
     calibrate: Annotated[bool, Option(help="Without it, naive Bayes is the textbook model.")] = True,
+    predictive: Annotated[bool, Option("--predictive", help="Use naive Bayes's posterior predictive.")] = False,
+    pairs: Annotated[bool, Option(help="Let naive Bayes join columns that depend on each other.")] = True,
     class_prior: Annotated[str | None, Option(metavar="A=P,...", help="Class probabilities, or uniform.")] = None,
     weight: Weight = None,
     folds: Annotated[int, Option(min=0, metavar="N", help="Folds for the held-out scores; 0 skips them.")] = 5,
@@ -54,10 +56,17 @@ def train(
     examples = inputs.labelled(table, roles[0], None if weight is None else roles[1])
     _check_classes(table.names[roles[0]], examples.labels.target.classes, examples.frame.n_rows)
     chosen = inputs.choices(table, reading, [table.names[j] for j in roles])
-    fitted = NaiveBayes(chosen or None, calibrate=calibrate, class_prior=_prior(class_prior), random_state=seed)
+    fitted = NaiveBayes(
+        chosen or None,
+        calibrate=calibrate,
+        predictive=predictive,
+        pairs=pairs,
+        class_prior=_prior(class_prior),
+        random_state=seed,
+    )
     fitted.fit(examples.frame, examples.labels, examples.weights)
     inputs.point_out_near_duplicates(fitted, examples.frame)
-    classifier.note_left_out(fitted, chosen)
+    classifier.note_left_out(fitted, [*chosen, *table.declared])
     held_out = hold_out(fitted, examples, folds, generator(seed)) if folds else None
     if output is not None:
         with task("Saving"):

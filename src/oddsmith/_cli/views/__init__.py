@@ -9,7 +9,7 @@ _BY_MODEL = {
     "KMeans": "clusters",
     "LogisticRegression": "classifier",
     "Mixture": "clusters",
-    "NaiveBayes": "classifier",
+    "NaiveBayes": "naive_bayes",
 }
 
 

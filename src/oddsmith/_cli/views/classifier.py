@@ -20,7 +20,7 @@ def note_left_out(model: NaiveBayes, chosen: Collection[str]) -> None:
     """Say which columns play no part, other than by the user's own choice."""
     left_out = model.left_out_
     if ids := [name for name, reason in left_out.items() if reason == "id" and name not in chosen]:
-        note(f"left out {listing(ids)} as an id or an unnamed column; to use one, give its kind with --as COL=KIND")
+        note(f"left out {listing(ids)} as an id; to use one, give its kind with --as COL=KIND")
     if constants := [name for name, reason in left_out.items() if reason == "constant"]:
         note(f"left out {listing(constants)} as constant or empty")
 
@@ -43,7 +43,7 @@ def as_json(model: NaiveBayes, top: int = 10) -> dict[str, Any]:
     return {
         "model": type(model).__name__,
         "target": model._target.name,
-        "rows": model.class_counts_.sum(),
+        "rows": int(rows) if (rows := float(model.class_counts_.sum())).is_integer() else rows,
         "classes": model.classes_,
         "class_counts": model.class_counts_,
         "calibrated": model._fitted.tuned is not None,
@@ -55,7 +55,7 @@ def as_json(model: NaiveBayes, top: int = 10) -> dict[str, Any]:
 def say_summary(model: NaiveBayes) -> None:
     counts, target = model.class_counts_, model._target
     title = "Calibrated naive Bayes" if model._fitted.tuned else "Textbook naive Bayes"
-    say(f"{title} for {target.name or 'the label'}, from {amount(counts.sum())} rows")
+    say(f"{title} for {target.name or 'the label'}, from {amount(counts.sum())} row{'s' * int(counts.sum() != 1)}")
     common = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     shares = ", ".join(f"{plain(spell(target.classes[k]), 40)} {percent(counts[k] / counts.sum())}" for k in common)
     say(f"{counted(len(counts), 'class', 'classes')}: {shares}{', ...' if len(counts) > _MOST_CLASSES else ''}")
@@ -82,3 +82,8 @@ def say_evidence(model: NaiveBayes, top: int) -> None:
     say("Strongest evidence")
     rows = [(e.column, e.value, spell(e.favours), f"{e.log_odds:+.2f}", amount(e.rows)) for e in evidence]
     say_table(["column", "value", "favours", "log odds", "rows"], rows)
+
+
+def say_model(model: NaiveBayes, top: int) -> None:
+    say_summary(model)
+    say_evidence(model, top)

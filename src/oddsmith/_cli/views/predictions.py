@@ -7,11 +7,12 @@ from oddsmith._data.labels import spell
 from oddsmith._data.table import Table
 from oddsmith._models.classifier import Classifier
 from oddsmith._models.explanation import Share
-from oddsmith._progress import task
+from oddsmith._options import number
+from oddsmith._progress import note, task
 
 
 def class_predictions(
-    model: Classifier, table: Table, every_class: bool, why: int, against: str | None
+    model: Classifier, table: Table, every_class: bool, why: int, against: str | None, level: float | None
 ) -> dict[str, pa.Array]:
     with task("Predicting"):
         probabilities = model.predict_proba(table)
@@ -20,8 +21,16 @@ def class_predictions(
         "prediction": pa.array(classes).take(best),
         "probability": pa.array(probabilities[np.arange(len(best)), best]),
     }
+    if level is not None:
+        with task("Finding intervals"):
+            bounds = model.predict_interval(table, number("--interval", level, 0, 1, strict=True))
+        note("the intervals cover the uncertainty of the parameters only, not a wrong model or changed data")
+        columns["low"], columns["high"] = (pa.array(bounds[np.arange(len(best)), best, end]) for end in (0, 1))
     if every_class:
-        columns |= {f"probability_{spell(label)}": pa.array(probabilities[:, k]) for k, label in enumerate(classes)}
+        for k, label in enumerate(classes):
+            columns[f"probability_{spell(label)}"] = pa.array(probabilities[:, k])
+            if level is not None:
+                columns |= {f"{end}_{spell(label)}": pa.array(bounds[:, k, i]) for i, end in enumerate(("low", "high"))}
     if why:
         explanations = model.explain(table, against=against, top=why)
         columns["against"] = pa.array([e.against for e in explanations], columns["prediction"].type)

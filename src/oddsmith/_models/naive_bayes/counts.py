@@ -1,6 +1,6 @@
 """The exact layer of naive Bayes: each family's statistics, by class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from oddsmith._arrays import Floats, Indices
+from oddsmith._data.frames import Frame
 from oddsmith._data.labels import Target
-from oddsmith._errors import DataError, quote
+from oddsmith._errors import DataError, listing, quote, warn
 from oddsmith._models.examples import Examples
-from oddsmith._models.product import Product
+from oddsmith._models.naive_bayes.pairs import Pair
+from oddsmith._models.product import Block, Product
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import NotCounted, Statistics, pick_groups, require_counts, subtract
+from oddsmith._statistics.levels import LevelCounts
+from oddsmith._statistics.membership import Membership
 
 
 def class_sources(old: Target, new: Target) -> Indices:
@@ -34,6 +38,8 @@ class ClassCounts:
     log_base: float
     """The part of the rows' log likelihood that has no parameter in it."""
     decayed: bool = False
+    pairs: tuple[Pair, ...] = ()
+    pair_counts: tuple[LevelCounts, ...] = ()
 
     @classmethod
     def of(cls, product: Product, examples: Examples, batches: Sequence[Any]) -> "ClassCounts":
@@ -41,13 +47,31 @@ class ClassCounts:
         statistics, log_base = product.summarize(batches, membership), product.log_base(batches, examples.weights)
         return cls(product, examples.labels.target, membership.totals(), statistics, log_base)
 
+    def with_pairs(self, pairs: Sequence[Pair], frame: Frame, membership: Membership) -> "ClassCounts":
+        """Count more pairs, from the very rows that these counts are of."""
+        counted = (LevelCounts.of(pair.read(frame, self.product.schema), membership) for pair in pairs)
+        return replace(self, pairs=(*self.pairs, *pairs), pair_counts=(*self.pair_counts, *counted))
+
+    def keeping_pairs(self, kept: Sequence[int]) -> "ClassCounts":
+        return replace(
+            self, pairs=tuple(self.pairs[i] for i in kept), pair_counts=tuple(self.pair_counts[i] for i in kept)
+        )
+
+    @property
+    def _tables(self) -> tuple[Statistics, ...]:
+        return *self.statistics, *self.pair_counts
+
+    def _with_tables(self, tables: Iterable[Any], **changes: Any) -> "ClassCounts":
+        made, n_blocks = tuple(tables), len(self.statistics)
+        return replace(self, statistics=made[:n_blocks], pair_counts=made[n_blocks:], **changes)
+
     @property
     def n_rows(self) -> float:
         return float(self.class_weights.sum())
 
     @property
     def size(self) -> int:
-        return sum(statistics.size for statistics in self.statistics)
+        return sum(statistics.size for statistics in self._tables)
 
     @cached_property
     def constant(self) -> frozenset[int]:
@@ -55,46 +79,66 @@ class ClassCounts:
         blocks = zip(self.product.blocks, self.statistics, strict=True)
         return frozenset(np.concatenate([block.columns[~counted.varies()] for block, counted in blocks]).tolist())
 
+    def point_out_respelled(self, batch: "ClassCounts") -> None:
+        """Warn of a batch's labels that differ from known ones only by case or spacing, and are counted apart."""
+        for block, old, new in zip(self.product.blocks, self.statistics, batch.statistics, strict=True):
+            if isinstance(old, LevelCounts) and isinstance(new, LevelCounts):
+                near = old.find(new.vocabulary)
+                for entry in np.flatnonzero(near != old.vocabulary.find(new.vocabulary))[:5]:
+                    name = self.product.schema.names[block.columns[new.vocabulary.tags[entry]]]
+                    label, known = new.vocabulary.strings[entry], old.vocabulary.strings[near[entry]]
+                    warn(f"column {quote(name)} has {quote(label)}, counted apart from the model's {quote(known)}")
+
     def with_classes(self, target: Target) -> "ClassCounts":
         if target.classes == self.target.classes:
             return replace(self, target=target)
         sources = class_sources(self.target, target)
-        statistics = tuple(counted.regroup(sources) for counted in self.statistics)
-        return replace(
-            self, target=target, class_weights=pick_groups(self.class_weights, sources, 0), statistics=statistics
+        weights = pick_groups(self.class_weights, sources, 0)
+        return self._with_tables(
+            (table.regroup(sources) for table in self._tables), target=target, class_weights=weights
         )
 
     def scale(self, factor: float) -> "ClassCounts":
         if factor == 1:
             return self
-        statistics = tuple(counted.scale(factor) for counted in self.statistics)
-        return ClassCounts(
-            self.product, self.target, self.class_weights * factor, statistics, self.log_base * factor, True
-        )
+        tables, weights = (table.scale(factor) for table in self._tables), self.class_weights * factor
+        return self._with_tables(tables, class_weights=weights, log_base=self.log_base * factor, decayed=True)
 
     def merge(self, others: Sequence["ClassCounts"], target: Target) -> "ClassCounts":
-        """Add counts of the same product. `target` has the classes of them all."""
+        """Add counts of the same product and pairs. `target` has the classes of them all."""
         parts = [part.with_classes(target) for part in (self, *others)]
-        statistics = tuple(first.merge(rest) for first, *rest in zip(*(part.statistics for part in parts), strict=True))
-        weights, log_base = np.sum([part.class_weights for part in parts], axis=0), sum(part.log_base for part in parts)
-        return ClassCounts(self.product, target, weights, statistics, log_base, any(part.decayed for part in parts))
+        return parts[0]._with_tables(
+            (first.merge(rest) for first, *rest in zip(*(part._tables for part in parts), strict=True)),
+            class_weights=np.sum([part.class_weights for part in parts], axis=0),
+            log_base=sum(part.log_base for part in parts),
+            decayed=any(part.decayed for part in parts),
+        )
 
     def remove(self, other: "ClassCounts") -> "ClassCounts":
-        """Take away counts of the same product and known classes. A class whose last row goes, goes too."""
-        other, classes, statistics = other.with_classes(self.target), self.target.classes, []
+        """Take away counts of the same product and pairs, and known classes. A class whose last row goes, goes too."""
+        other, classes, names, tables = (
+            other.with_classes(self.target),
+            self.target.classes,
+            self.product.schema.names,
+            [],
+        )
         try:
             weights = subtract(self.class_weights, other.class_weights, lambda k: NotCounted(0, k, "that many rows"))
         except NotCounted as short:
-            raise _not_counted(short.what, classes[short.group], None) from None
+            raise _not_counted(short.what, classes[short.group]) from None
         if not weights.any():
             raise DataError("cannot forget every row, since no model would be left; delete it instead")
-        for block, counted, taken in zip(self.product.blocks, self.statistics, other.statistics, strict=True):
+        sources: list[Block | Pair] = [*self.product.blocks, *self.pairs]
+        for source, table, taken in zip(sources, self._tables, other._tables, strict=True):
             try:
-                statistics.append(counted.remove(taken))
+                tables.append(table.remove(taken))
             except NotCounted as short:
-                column = self.product.schema.names[block.columns[short.column]]
-                raise _not_counted(short.what, classes[short.group], column) from None
-        left = ClassCounts(self.product, self.target, weights, tuple(statistics), self.log_base - other.log_base)
+                if isinstance(source, Pair):
+                    what = f"their values of {listing(names[j] for j in source.columns)} together"
+                else:
+                    what = f"{short.what} in column {quote(names[source.columns[short.column]])}"
+                raise _not_counted(what, classes[short.group]) from None
+        left = self._with_tables(tables, class_weights=weights, log_base=self.log_base - other.log_base)
         kept = tuple(label for k, label in enumerate(classes) if weights[k] or not other.class_weights[k])
         return left.with_classes(replace(self.target, classes=kept))
 
@@ -102,11 +146,12 @@ class ClassCounts:
         require_counts(self.class_weights, (len(self.target.classes),), "the class counts")
         require(np.isfinite(self.log_base), "the log base is not finite")
         self.product.check(self.statistics, len(self.class_weights))
+        for pair, counted in zip(self.pairs, self.pair_counts, strict=True):
+            pair.check(counted, self.product.schema, len(self.class_weights))
 
 
-def _not_counted(what: str, label: object, column: str | None) -> DataError:
-    where = "" if column is None else f" in column {quote(column)}"
+def _not_counted(what: str, label: object) -> DataError:
     return DataError(
-        f"cannot forget these rows: for the class {quote(label)} the model has not counted {what}{where}. "
+        f"cannot forget these rows: for the class {quote(label)} the model has not counted {what}. "
         "Only rows that it learnt, with the same labels and weights, can be forgotten; nothing was changed"
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith._arrays import Floats
 from oddsmith._models.naive_bayes.counts import ClassCounts
 from oddsmith._parallel import blocks, map_ordered
 from oddsmith._statistics.base import NotCounted
@@ -62,7 +63,8 @@ class Sample:
     def _by_folds(self, block: int, rng: np.random.Generator) -> list[HeldOut]:
         """Score a wide block by folds, which unlike leave-one-out costs nothing for the zeros of a sparse matrix."""
         family, batch, n_groups = self.counts.product.blocks[block].family, self.batches[block], self.counted.n_groups
-        n_rows, totals = len(self.counted), []
+        n_rows = len(self.counted)
+        totals: list[Floats] = []
         for fold in np.array_split(rng.permutation(n_rows), min(_FOLDS, n_rows)):
             taken = Membership.hard(self.counted.labels[fold], self.counted.left_out[fold], n_groups)
             try:

@@ -8,7 +8,7 @@ from oddsmith._arrays import Floats
 from oddsmith._data.labels import Target
 from oddsmith._models.naive_bayes.counts import ClassCounts, class_sources
 from oddsmith._records import require, saved
-from oddsmith._statistics.base import pick_groups
+from oddsmith._statistics.base import pick_groups, require_counts
 from oddsmith.families._base import View
 
 STALE_SHARE = 0.5
@@ -28,6 +28,7 @@ class WeightedView:
 @dataclass(frozen=True, eq=False)
 class TunedLayer:
     views: tuple[WeightedView, ...]
+    pair_weights: Floats
     offsets: Floats
     n_rows: float
     """The weight of the rows that had been counted when it was tuned."""
@@ -57,6 +58,7 @@ class TunedLayer:
 
     def check(self, counts: ClassCounts) -> None:
         require(self.offsets.shape == counts.class_weights.shape and np.isfinite(self.offsets).all(), "bad offsets")
+        require_counts(self.pair_weights, (len(counts.pairs),), "the weights of the pairs")
         require({v.block for v in self.views} == set(range(len(counts.statistics))), "the views and families differ")
         for weighted in self.views:
             statistics, weights = counts.statistics[weighted.block], weighted.weights

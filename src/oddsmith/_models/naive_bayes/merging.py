@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith._arrays import Indices
 from oddsmith._data.names import loose
-from oddsmith._errors import DataError, quote
+from oddsmith._errors import DataError, listing, quote, warn
 from oddsmith._models.naive_bayes.counts import ClassCounts, class_sources
 from oddsmith._models.naive_bayes.layer import TunedLayer
 from oddsmith._models.naive_bayes.state import State
@@ -37,10 +37,13 @@ def merge_states(states: Sequence[State]) -> tuple[State, int]:
                 f"model {largest + 1} predicts {quote(target.name)}, but model {i + 1} {quote(state.target.name)}"
             )
         target = target.extended(state.target.classes)
+    states = _with_common_pairs(states, lead)
+    lead = states[largest]
     first, *others = (
         replace(
             s.counts,
             product=lead.counts.product,
+            pairs=lead.counts.pairs,
             statistics=tuple(s.counts.statistics[b].reorder(js) for b, js in found),
         )
         for s, found in zip(states, matches, strict=True)
@@ -50,6 +53,23 @@ def merge_states(states: Sequence[State]) -> tuple[State, int]:
         None if lead.tuned is None else _averaged(lead.tuned.following(lead.target, counts, 0), states, matches, counts)
     )
     return State(counts, tuned, None, lead.predictive), largest
+
+
+def _with_common_pairs(states: Sequence[State], lead: State) -> list[State]:
+    """Drop the pairs that not every model counted, and put the others in the lead's order."""
+    keys = [[pair.key(state.schema) for pair in state.counts.pairs] for state in (lead, *states)]
+    common = [key for key in keys[0] if all(key in own for own in keys)]
+    if dropped := sorted({f"{key[0]} with {key[1]}" for own in keys for key in own if key not in common}):
+        warn(f"the joined columns {listing(dropped)} were not counted alike by every model, and were dropped")
+    kept = []
+    for state, own in zip(states, keys[1:], strict=True):
+        places = [own.index(key) for key in common]
+        tuned = state.tuned and replace(state.tuned, pair_weights=state.tuned.pair_weights[places])
+        if tuned and dropped:
+            # The other weights were fitted beside the dropped pairs.
+            tuned = replace(tuned, changed_rows=tuned.changed_rows + tuned.n_rows)
+        kept.append(replace(state, counts=state.counts.keeping_pairs(places), tuned=tuned))
+    return kept
 
 
 def _averaged(lead: TunedLayer, states: Sequence[State], matches: Sequence[Matches], counts: ClassCounts) -> TunedLayer:
@@ -71,6 +91,7 @@ def _averaged(lead: TunedLayer, states: Sequence[State], matches: Sequence[Match
     return replace(
         lead,
         views=tuple(replace(view, weights=total) for view, total in zip(lead.views, weights, strict=True)),
+        pair_weights=shares @ np.array([layer.pair_weights for layer in layers]),
         offsets=offsets,
         changed_rows=lead.changed_rows + counts.n_rows * (1 - shares.max()),
     )

@@ -1,15 +1,16 @@
 """The `NaiveBayes` estimator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 from sklearn.base import clone
 
-from oddsmith._arrays import Floats
+from oddsmith._arrays import Floats, Indices
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import Label
@@ -21,9 +22,10 @@ from oddsmith._models.examples import Examples, known_classes, point_out_similar
 from oddsmith._models.intervals import independent_scores
 from oddsmith._models.naive_bayes.class_prior import checked_prior
 from oddsmith._models.naive_bayes.counts import ClassCounts
+from oddsmith._models.naive_bayes.folds import fold_scores, leave_one_out
 from oddsmith._models.naive_bayes.merging import merge_states
 from oddsmith._models.naive_bayes.state import State
-from oddsmith._models.naive_bayes.tuning import tune
+from oddsmith._models.naive_bayes.tuning import Rows, tune
 from oddsmith._models.naive_bayes.uncertainty import Parameter, parameters, score_cumulants
 from oddsmith._models.naive_bayes.updates import Updates
 from oddsmith._models.product import Product
@@ -44,6 +46,7 @@ class NaiveBayes(Classifier):
         families: A family for all columns, or a dict from column names or positions (or tuples of them) to families
             or to kinds such as "category", "text" or "ignore". Other columns are inferred.
         calibrate: False gives the textbook model, with no tuned layer.
+        pairs: Whether the tuned layer may join pairs of columns that depend on each other given the class.
         predictive: Whether to predict with the posterior predictive in place of the plug-in estimates.
         class_prior: Probabilities in the order of `classes_`, a dict by class, or "uniform". By default the
             frequencies in the training data.
@@ -58,6 +61,7 @@ class NaiveBayes(Classifier):
         families: Choices = None,
         *,
         calibrate: bool = True,
+        pairs: bool = True,
         predictive: bool = False,
         class_prior: Sequence[float] | Mapping[Any, float] | str | None = None,
         random_state: Any = 0,
@@ -65,6 +69,7 @@ class NaiveBayes(Classifier):
     ) -> None:
         self.families = families
         self.calibrate = calibrate
+        self.pairs = pairs
         self.predictive = predictive
         self.class_prior = class_prior
         self.random_state = random_state
@@ -80,26 +85,54 @@ class NaiveBayes(Classifier):
         self._state = self._first_state(Examples.of(X, y, sample_weight), ())
         return self
 
+    def _read(self, examples: Examples) -> tuple[Product, Rows]:
+        defaults = _default_families(examples.frame, switch("calibrate", self.calibrate))
+        product = Product.of(*assign(examples.frame, self.families), defaults)
+        return product, Rows(examples.frame, product.read(examples.frame), examples.membership)
+
+    def _finish(self, counts: ClassCounts, rows: Callable[[], Rows]) -> State:
+        """Return the model of these counts, tuned on the rows that they are of."""
+        predictive, search, tuned = switch("predictive", self.predictive), switch("pairs", self.pairs), None
+        if self.calibrate:
+            rng = generator(self.random_state)
+            counts, tuned = tune(counts, rows(), rng, counted=True, predictive=predictive, search=search)
+        return State(counts, tuned, None, predictive)
+
     def _first_state(self, examples: Examples, classes: Sequence[Label]) -> State:
-        calibrate, predictive = switch("calibrate", self.calibrate), switch("predictive", self.predictive)
-        rng, target = generator(self.random_state), examples.labels.target.extended(classes)
+        target = examples.labels.target.extended(classes)
         prior = checked_prior(self.class_prior, target)
         examples.point_out_odd_classes()
         with threads(self.n_jobs), task("Fitting", 3) as advance:
-            product = Product.of(*assign(examples.frame, self.families), _default_families(examples.frame, calibrate))
-            batches = product.read(examples.frame)
+            product, rows = self._read(examples)
             advance()
-            counts = ClassCounts.of(product, examples, batches)
+            counts = ClassCounts.of(product, examples, rows.batches)
             advance()
-            tuned = tune(counts, batches, examples.membership, True, predictive, rng) if calibrate else None
-        return replace(
-            State(counts, tuned, None, predictive).with_counts(counts.with_classes(target), 0), class_prior=prior
-        )
+            state = self._finish(counts, lambda: rows)
+        return replace(state.with_counts(state.counts.with_classes(target), 0), class_prior=prior)
 
-    def _count(self, product: Product, examples: Examples) -> ClassCounts:
-        return ClassCounts.of(
-            product, examples, product.read(product.schema.align(examples.frame, type(self).__name__))
-        )
+    def _fold_models(self, examples: Examples, splits: Sequence[tuple[Indices, Indices]]) -> Iterator[Floats]:
+        """Yield each test set's log probabilities, from the merged counts of its training rows."""
+        product, rows = self._read(examples)
+        prior = checked_prior(self.class_prior, examples.labels.target)
+
+        def finish(counts: ClassCounts, train: Indices) -> State:
+            return replace(self._finish(counts, lambda: rows[train]), class_prior=prior)
+
+        return fold_scores(product, examples.labels.target, rows, splits, finish)
+
+    def _leave_one_out(self, examples: Examples) -> Floats | None:
+        """Return each row's log probabilities under the textbook model of all the others; None with a tuned layer."""
+        if self.calibrate:
+            return None
+        product, rows = self._read(examples)
+        state = self._finish(ClassCounts.of(product, examples, rows.batches), lambda: rows)
+        return leave_one_out(replace(state, class_prior=checked_prior(self.class_prior, state.target)), rows)
+
+    def _count(self, like: ClassCounts, examples: Examples) -> ClassCounts:
+        frame = like.product.schema.align(examples.frame, type(self).__name__)
+        counts = ClassCounts.of(like.product, examples, like.product.read(frame))
+        like.point_out_respelled(counts)
+        return counts.with_pairs(like.pairs, frame, examples.membership)
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, decay: float = 1.0
@@ -123,7 +156,7 @@ class NaiveBayes(Classifier):
             prior = checked_prior(self.class_prior, target)
             point_out_similar(target.classes)
         with threads(self.n_jobs):
-            self._state = updates.plus(self._count(updates.base.counts.product, examples), decay, target, prior)
+            self._state = updates.plus(self._count(updates.base.counts, examples), decay, target, prior)
         return self
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -133,7 +166,7 @@ class NaiveBayes(Classifier):
             raise DataError("cannot forget rows after a decay, since the weight that each still has is not known")
         known_classes(examples.labels, state.target)
         with threads(self.n_jobs):
-            taken = self._count(state.counts.product, examples)
+            taken = self._count(state.counts, examples)
             self._state = state.with_counts(state.counts.remove(taken), taken.n_rows)
         return self
 
@@ -152,10 +185,12 @@ class NaiveBayes(Classifier):
             raise DataError("these rows are all of one class; calibrating needs a fair sample of the classes")
         membership = Membership.hard(labels, examples.weights, len(state.prior))
         with threads(self.n_jobs), task("Calibrating"):
-            batches = counts.product.read(state.schema.align(examples.frame, type(self).__name__))
+            frame = state.schema.align(examples.frame, type(self).__name__)
+            batches = counts.product.read(frame)
             holding = (s.may_hold(batch, membership) for s, batch in zip(counts.statistics, batches, strict=True))
             inside = np.logical_and.reduce(list(holding)) if counted is None else switch("counted", counted)
-            tuned = tune(counts, batches, membership, inside, state.predictive, generator(self.random_state))
+            rows, rng = Rows(frame, batches, membership), generator(self.random_state)
+            _, tuned = tune(counts, rows, rng, counted=inside, predictive=state.predictive, search=False)
         self._state = replace(state, tuned=tuned)
         return self
 
@@ -182,6 +217,11 @@ class NaiveBayes(Classifier):
     def log_evidence_(self) -> float:
         """ln p(rows | labels) with the parameters integrated out, in nats; -inf where `alpha=0` leaves no prior."""
         return self._fitted.counts.log_base + sum(density.log_evidence() for density in self._fitted.posteriors)
+
+    @property
+    def pairs_(self) -> list[tuple[str, ...]]:
+        """The pairs of columns that the tuned layer joined."""
+        return [tuple(self._schema.names[j] for j in pair.columns) for pair in self._fitted.counts.pairs]
 
     @property
     def tuned_rows_(self) -> float:
@@ -244,7 +284,7 @@ class NaiveBayes(Classifier):
 
 def _default_families(frame: Frame, calibrate: bool) -> dict[Kind, Family]:
     numbers: Family = Binned() if calibrate else Gaussian()
-    is_counts = isinstance(frame, Matrix) and frame.is_sparse and not (frame.values.data < 0).any()
+    is_counts = isinstance(frame, Matrix) and isinstance(frame.values, csr_array) and not (frame.values.data < 0).any()
     return {
         Kind.NUMBER: Multinomial() if is_counts else numbers,
         Kind.DATE: numbers,

@@ -1,7 +1,7 @@
 """A fitted naive Bayes model, and the scorers that follow from it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from oddsmith._errors import counted, listing, quote
 from oddsmith._models.additive import Additive, Term
 from oddsmith._models.naive_bayes.counts import ClassCounts, class_sources
 from oddsmith._models.naive_bayes.layer import TunedLayer
+from oddsmith._models.naive_bayes.pairs import PairScorer
 from oddsmith._progress import note
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics, pick_groups, require_counts
@@ -60,23 +61,35 @@ class State:
         prior = None if self.class_prior is None else pick_groups(self.class_prior, sources, 0)
         return State(counts, tuned, prior, self.predictive)
 
+    def _estimated(self, families: Iterable[Family]) -> list[Density]:
+        return [
+            f._estimate(counted, self.predictive) for f, counted in zip(families, self.counts.statistics, strict=True)
+        ]
+
+    @property
+    def views(self) -> list[Family]:
+        """The families as the textbook model reads them."""
+        return [block.family._with_prior if self.predictive else block.family for block in self.counts.product.blocks]
+
     @cached_property
     def posteriors(self) -> list[Density]:
         """Each block's density under a proper prior, unless the user asked for none."""
-        blocks = zip(self.counts.product.blocks, self.counts.statistics, strict=True)
-        return [block.family._with_prior._estimate(statistics, self.predictive) for block, statistics in blocks]
+        return self._estimated(view._generative._with_prior for view in self.views)
 
     @cached_property
     def densities(self) -> list[Density]:
         """Each block's textbook density."""
-        blocks = zip(self.counts.product.blocks, self.counts.statistics, strict=True)
-        return self.posteriors if self.predictive else [block.family._estimate(counted) for block, counted in blocks]
+        return self._estimated(view._generative for view in self.views)
+
+    @cached_property
+    def pair_scorers(self) -> list[PairScorer]:
+        return [] if self.tuned is None else list(map(PairScorer, self.counts.pair_counts, self.tuned.pair_weights))
 
     @cached_property
     def scorers(self) -> list[list[Density]]:
         """The densities that predict, for each block."""
         if self.tuned is None:
-            return [[density] for density in self.densities]
+            return [[density] for density in self._estimated(self.views)]
         scorers: list[list[Density]] = [[] for _ in self.counts.statistics]
         for weighted in self.tuned.views:
             # A block's first view gives its landmarks, whatever its weight.
@@ -92,7 +105,9 @@ class State:
 
     @cached_property
     def additive(self) -> Additive:
-        return self._additive(0.0 if self.tuned is None else self.tuned.offsets, self.scorers)
+        naive = self._additive(0.0 if self.tuned is None else self.tuned.offsets, self.scorers)
+        pairs = (scorer.term(pair) for scorer, pair in zip(self.pair_scorers, self.counts.pairs, strict=True))
+        return replace(naive, terms=[*naive.terms, *pairs])
 
     def _additive(self, offsets: Floats | float, scorers: Sequence[Sequence[Density]]) -> Additive:
         terms = [
@@ -115,6 +130,7 @@ class State:
         if self.class_prior is not None:
             require_counts(self.class_prior, self.class_weights.shape, "the class priors")
             require(self.class_prior.any(), "the class priors are all zero")
+        require(self.tuned is not None or not self.counts.pairs, "pairs were counted for no tuned layer")
         if self.tuned is not None:
             self.tuned.check(self.counts)
 

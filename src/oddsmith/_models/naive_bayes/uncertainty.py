@@ -64,14 +64,15 @@ def score_cumulants(state: State, batches: Sequence[Any], n_rows: int) -> Floats
         total += of_log_gamma(state.class_weights)[:, None] * (state.class_weights > 0)
     total[0] += log(state.prior if state.class_prior is not None else np.sign(state.class_weights))
     if state.tuned is None:
-        for density, batch in zip(state.posteriors, batches, strict=True):
-            total += density.cumulants(batch, 0.0).sum(axis=2)
+        for view, posterior, [scorer], batch in zip(state.views, state.posteriors, state.scorers, batches, strict=True):
+            total += (posterior if view == view._generative else scorer).cumulants(batch, 0.0).sum(axis=2)
         return total
     # Tuned weights are no likelihood, so the spread is put around the prediction itself. The tuned priors are too
     # light to say what an unseen value could hide, and the views of a column move together: their spreads add.
     state.additive.fill(batches, slice(None), total[0])
-    for densities, batch in zip(state.scorers, batches, strict=True):
-        cumulants = np.array([density.cumulants(batch, _JEFFREYS)[1:] for density in densities])
-        spreads = np.sqrt(np.maximum(cumulants[:, 0], 0.0))
-        total[1] += (spreads.sum(axis=0) ** 2).sum(axis=1)
+    for densities, batch in zip(state.scorers, batches, strict=False):
+        spreads = sum(np.sqrt(np.maximum(density.cumulants(batch, _JEFFREYS)[1], 0.0)) for density in densities)
+        total[1] += np.sum(spreads**2, axis=1)
+    for pair, batch in zip(state.pair_scorers, batches[len(state.scorers) :], strict=True):
+        total[1] += pair.variance(batch)
     return total

@@ -1,0 +1,38 @@
+"""Changing a saved model: the steps that `update`, `forget` and `calibrate` share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from oddsmith._cli.inputs import refuse_overwriting
+from oddsmith._cli.terminal import amount, say, say_json
+from oddsmith._cli.views import view_of
+from oddsmith._errors import DataError
+from oddsmith._files.archive import load, save
+from oddsmith._files.locking import locked
+from oddsmith._progress import task
+
+
+@contextmanager
+def editing(path: Path, output: Path | None, data: Sequence[str], method: str, verb: str) -> Iterator[Any]:
+    """Yield the model under its file's lock, and save it if the block ends well."""
+    refuse_overwriting(output or path, data)
+    with locked(output or path):
+        model = load(path)
+        if not (hasattr(model, method) and hasattr(view_of(model), "rows_for")):
+            raise DataError(f"{path} holds a {type(model).__name__}, which {verb} does not work on; train it again")
+        yield model
+        with task("Saving"):
+            save(model, output or path)
+
+
+def say_change(done: str, model: Any, path: Path, rows: int, as_json: bool) -> None:
+    """Report a change that was saved. The model's view gives its `totals`."""
+    totals = view_of(model).totals(model)
+    if as_json:
+        say_json({"rows": rows} | totals)
+        return
+    say(f"{done}; {path} now rests on {amount(totals['total_rows'])} {totals.get('unit', 'rows')}")
+    if totals.get("stale"):
+        say(f"Its tuned layer is stale. Refit it with: oddsmith calibrate {path} DATA")

@@ -1,0 +1,35 @@
+"""`oddsmith calibrate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._errors import counted
+
+
+@reads_data
+def calibrate(
+    model: Model,
+    data: Data,
+    output: InPlace = None,
+    target: KnownTarget = None,
+    weight: Weight = None,
+    learnt: Annotated[
+        bool | None, Option("--learnt/--fresh", help="Whether the model has learnt these rows; guessed by default.")
+    ] = None,
+    as_json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Fit a saved model's tuned layer again.
+
+    Example: oddsmith calibrate churn.odds recent.csv
+    """
+    from oddsmith._cli.editing import editing, say_change
+    from oddsmith._cli.views import view_of
+
+    with editing(model, output, data, "recalibrate", "calibrate") as fitted:
+        n_rows, arguments = view_of(fitted).rows_for(fitted, data, reading, target, weight)
+        fitted.recalibrate(**arguments, counted=learnt)
+    say_change(f"Calibrated on {counted(n_rows, 'row')}", fitted, output or model, n_rows, as_json)

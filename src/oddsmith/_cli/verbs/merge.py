@@ -1,0 +1,35 @@
+"""`oddsmith merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oddsmith._cli.flags import Json
+from oddsmith._errors import OptionError, counted
+
+
+def merge(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Model files that were trained alike.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Save the merged model here.")],
+    as_json: Json = False,
+) -> None:
+    """Join models into one, as if it had been trained on all their rows.
+
+    Example: oddsmith merge north.odds south.odds -o all.odds
+    """
+    from oddsmith._cli.editing import say_change
+    from oddsmith._cli.inputs import refuse_overwriting
+    from oddsmith._cli.views import view_of
+    from oddsmith._files.archive import load, save
+    from oddsmith._files.locking import locked
+    from oddsmith._models.merge import merge as merged
+
+    if len({path.resolve() for path in models}) < len(models):
+        raise OptionError("a model is named twice, which would count its rows twice")
+    refuse_overwriting(output, [])
+    with locked(output):
+        model = merged([load(path) for path in models])
+        save(model, output)
+    rows = view_of(model).totals(model)["total_rows"]
+    say_change(f"Merged {counted(len(models), 'model')}", model, output, rows, as_json)

@@ -1,0 +1,33 @@
+"""`oddsmith update`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._errors import counted
+
+
+@reads_data
+def update(
+    model: Model,
+    data: Data,
+    output: InPlace = None,
+    target: KnownTarget = None,
+    weight: Weight = None,
+    decay: Annotated[float, Option(metavar="F", help="Multiply the weight of all earlier rows by this.")] = 1.0,
+    as_json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Add new rows to a saved model.
+
+    Example: oddsmith update churn.odds march.csv --decay 0.9
+    """
+    from oddsmith._cli.editing import editing, say_change
+    from oddsmith._cli.views import view_of
+
+    with editing(model, output, data, "partial_fit", "update") as fitted:
+        n_rows, arguments = view_of(fitted).rows_for(fitted, data, reading, target, weight)
+        fitted.partial_fit(**arguments, decay=decay)
+    say_change(f"Learnt {counted(n_rows, 'row')}", fitted, output or model, n_rows, as_json)

@@ -1,0 +1,93 @@
+"""What naive Bayes shows beyond any classifier: its tuned layer and its parameters, and how it takes new rows."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from oddsmith._cli import model_inputs
+from oddsmith._cli.flags import Reading
+from oddsmith._cli.terminal import amount, say, say_table
+from oddsmith._cli.views import classifier
+from oddsmith._data.labels import spell
+from oddsmith._errors import counted
+from oddsmith._models.evidence import spell_number
+from oddsmith._models.naive_bayes.model import NaiveBayes
+from oddsmith._models.naive_bayes.uncertainty import Parameter, parameters
+
+_LEVEL = 0.95
+_MOST_CLASSES = 4
+
+
+def __getattr__(name: str) -> Any:
+    """In all else it is a classifier."""
+    return getattr(classifier, name)
+
+
+def rows_for(
+    model: NaiveBayes, data: Sequence[str], reading: Reading, target: str | None, weight: str | None
+) -> tuple[int, dict[str, Any]]:
+    """Read rows to learn, forget or calibrate on, and return their number and the arguments that pass them."""
+    examples = model_inputs.examples_for(model, data, reading, target, weight)
+    return examples.frame.n_rows, {"X": examples.frame, "y": examples.labels, "sample_weight": examples.weights}
+
+
+def totals(model: NaiveBayes) -> dict[str, Any]:
+    return {"total_rows": model.class_counts_.sum(), "classes": model.classes_, "stale": model.stale_}
+
+
+def _strongest(model: NaiveBayes, top: int) -> list[Parameter]:
+    """Return the parameters of the columns with the most evidence, those columns in order."""
+    columns = np.argsort(-model.feature_importances_, kind="stable")[:top].tolist()
+    rank = {model._schema.names[j]: place for place, j in enumerate(columns)}
+    return sorted(parameters(model._fitted, _LEVEL, top, columns), key=lambda p: rank.get(p.column or "", -1))
+
+
+def as_json(model: NaiveBayes, top: int) -> dict[str, Any]:
+    return classifier.as_json(model, top) | {
+        "tuned_rows": model.tuned_rows_,
+        "stale": model.stale_,
+        "decayed": model._fitted.counts.decayed,
+        "pairs": model.pairs_,
+        "log_evidence": model.log_evidence_,
+        "parameters": [asdict(parameter) for parameter in _strongest(model, top)],
+    }
+
+
+def say_model(model: NaiveBayes, top: int) -> None:
+    classifier.say_summary(model)
+    state = model._fitted
+    say()
+    if model.pairs_:
+        say("Joined columns: " + "; ".join(f"{first} with {second}" for first, second in model.pairs_))
+    if state.tuned is not None:
+        changes = f"{amount(state.tuned.changed_rows)} have been added or forgotten since"
+        verdict = "It is stale: refit it with `oddsmith calibrate`" if model.stale_ else "It is up to date"
+        news = ", with new classes" * state.tuned.new_classes
+        say(f"The tuned layer was fitted on {amount(model.tuned_rows_)} rows; {changes}{news}. {verdict}.")
+    if state.counts.decayed:
+        say("Older rows have decayed, so they count for less and cannot be forgotten.")
+    say(f"Log evidence {model.log_evidence_:,.1f} nats, with {counted(model.n_parameters_, 'parameter')}")
+    classifier.say_evidence(model, top)
+    if top:
+        _say_parameters(model, top)
+
+
+def _say_parameters(model: NaiveBayes, top: int) -> None:
+    classes = [
+        model._target.classes[k] for k in np.sort(np.argsort(-model.class_counts_, kind="stable")[:_MOST_CLASSES])
+    ]
+    lines: dict[tuple[str, str], list[str]] = {}
+    for p in _strongest(model, top):
+        if p.label in classes:
+            cell = f"{_figure(p.estimate)} ({_figure(p.low)} to {_figure(p.high)})"
+            lines.setdefault((p.column or "", p.name), []).append(cell)
+    say()
+    which = f", for the {_MOST_CLASSES} commonest classes" * (len(classes) < len(model.classes_))
+    say(f"Parameters with {_LEVEL:.0%} credible intervals{which}")
+    say_table(["column", "parameter", *map(spell, classes)], [(*key, *cells) for key, cells in lines.items()][:top])
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3f}" if 0.01 <= abs(value) < 1 else f"{value:.2g}" if abs(value) < 1 else spell_number(value)

@@ -1,0 +1,33 @@
+"""Keeping two commands from changing one model file at once."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from oddsmith._errors import OddsmithError
+from oddsmith._progress import note
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for, and hold, the lock of a file. The system frees it if the holder dies."""
+    real = Path(os.path.realpath(path))
+    if not real.parent.is_dir():
+        raise OddsmithError(f"cannot use {path}: its folder does not exist")
+    # The model itself is replaced on every write, so the lock is a file beside it.
+    lock = FileLock(real.with_name(f".{real.name}.lock"))
+    try:
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            note(f"waiting for another command to finish with {path}")
+            lock.acquire()
+    except OSError as error:
+        raise OddsmithError(f"cannot lock {path}: {error.strerror}; its folder must be writable") from error
+    try:
+        yield
+    finally:
+        lock.release()

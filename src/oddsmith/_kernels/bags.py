@@ -1,0 +1,142 @@
+"""Scoring sparse rows of terms against a sparse table of counts by group."""
+
+import math
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._kernels.compiler import inlined, kernel
+
+_U = np.uint64
+PLUG_IN, URN, COMPLEMENT = range(3)
+
+
+@kernel
+def add_sparse_product(
+    indptr: Indices, terms: Codes, values: Floats, table_indptr: Indices, groups: Codes, table: Floats, out: Floats
+) -> None:
+    """out += (sparse rows) @ (sparse table, with sorted groups in each line)."""
+    width = out.shape[1]
+    for i in range(len(indptr) - 1):
+        for entry in range(indptr[i], indptr[i + 1]):
+            term, value = _U(terms[_U(entry)]), values[_U(entry)]
+            first, last = table_indptr[term], table_indptr[term + _U(1)]
+            if last - first == width:
+                for k in range(width):
+                    out[i, k] += value * table[_U(first + k)]
+            else:
+                for at in range(first, last):
+                    out[i, _U(groups[_U(at)])] += value * table[_U(at)]
+
+
+@inlined
+def _urn_gain(count: float, alpha: float, repeats: float) -> float:
+    """What having seen a term `count` times adds to the log probability of drawing it `repeats` times from an urn."""
+    seen = math.lgamma(count + alpha + repeats) - math.lgamma(count + alpha)
+    return seen - math.lgamma(alpha + repeats) + math.lgamma(alpha)
+
+
+@kernel
+def add_urn_product(
+    indptr: Indices,
+    terms: Codes,
+    values: Floats,
+    factors: Floats,
+    table_indptr: Indices,
+    groups: Codes,
+    counts: Floats,
+    gains: Floats,
+    alpha: float,
+    out: Floats,
+) -> None:
+    """Add each entry's factor times its urn gain, which for a single draw is in `gains`."""
+    for i in range(len(indptr) - 1):
+        for entry in range(indptr[i], indptr[i + 1]):
+            if factors[entry] != 0:
+                for at in range(table_indptr[terms[entry]], table_indptr[terms[entry] + 1]):
+                    gain = gains[at] if values[entry] == 1 else _urn_gain(counts[at], alpha, values[entry])
+                    out[i, groups[at]] += factors[entry] * gain
+
+
+@kernel
+def leave_terms_out(
+    indptr: Indices,
+    terms: Codes,
+    values: Floats,
+    own: Codes,
+    left_out: Floats,
+    table_indptr: Indices,
+    groups: Codes,
+    counts: Floats,
+    gains: Floats,
+    totals: Floats,
+    kinds: Codes,
+    least: float,
+    alpha: float,
+    scoring: int,
+    scores: Floats,
+    lengths: Floats,
+    removed: Floats,
+    vanished: Floats,
+) -> None:
+    """Score each row's terms with `left_out[i]` of the row taken from its own group.
+
+    `gains` is log(1 + counts / alpha). A term whose total falls below `least` leaves the vocabulary: it is counted in
+    `vanished[i]`, and its counts in `removed[i]` (n, K). The others add to `scores` (n, kinds, K) and `lengths`.
+    """
+    for i in range(len(indptr) - 1):
+        for entry in range(indptr[i], indptr[i + 1]):
+            term, value = _U(terms[entry]), values[entry]
+            if totals[term] < least:
+                continue
+            taken, kind = left_out[i] * value, _U(kinds[term])
+            first, last = table_indptr[term], table_indptr[term + _U(1)]
+            if totals[term] - taken < least:
+                vanished[i] += 1
+                for at in range(first, last):
+                    removed[i, groups[at]] += counts[at]
+                continue
+            lengths[i, kind] += value
+            removed[i, own[i]] += taken
+            for at in range(first, last):
+                k = groups[_U(at)]
+                count = counts[_U(at)] if k != own[i] else max(counts[_U(at)] - taken, 0.0)
+                if scoring == COMPLEMENT:
+                    total = totals[term] - taken
+                    scores[i, kind, _U(k)] += value * np.log((total + alpha) / (max(total - count, 0.0) + alpha))
+                elif scoring == URN and value != 1:
+                    scores[i, kind, _U(k)] += _urn_gain(count, alpha, value)
+                else:
+                    scores[i, kind, _U(k)] += value * (gains[_U(at)] if k != own[i] else np.log1p(count / alpha))
+
+
+@kernel
+def join_columns(
+    indptr: Indices,
+    groups: Codes,
+    counts: Floats,
+    new_group: Codes,
+    line: Floats,
+    out_indptr: Indices,
+    out_groups: Codes,
+    out_counts: Floats,
+) -> None:
+    """Add up the columns of a table of positive counts by `new_group` (-1 drops one). `line` is zeroed scratch."""
+    size = 0
+    out_indptr[0] = 0
+    for term in range(len(indptr) - 1):
+        first = size
+        for at in range(indptr[term], indptr[term + 1]):
+            k = new_group[_U(groups[_U(at)])]
+            if k >= 0:
+                if line[_U(k)] == 0:
+                    place = size
+                    while place > first and out_groups[_U(place - 1)] > k:
+                        out_groups[_U(place)] = out_groups[_U(place - 1)]
+                        place -= 1
+                    out_groups[_U(place)] = k
+                    size += 1
+                line[_U(k)] += counts[_U(at)]
+        for at in range(first, size):
+            out_counts[_U(at)], line[_U(out_groups[_U(at)])] = line[_U(out_groups[_U(at)])], 0.0
+        out_indptr[term + 1] = size

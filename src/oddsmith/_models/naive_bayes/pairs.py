@@ -1,0 +1,130 @@
+"""Two columns counted together, to correct naive Bayes where they depend on each other given the class.
+
+A pair adds ln((count + PRIOR) / (expected + PRIOR)) to each class's score, where `expected` is the count of its two
+values that independence would give. That is 0 where naive Bayes is right, and where the rows are too few to tell.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._data.batches import Levels
+from oddsmith._data.columns import Columns
+from oddsmith._data.frames import Frame
+from oddsmith._data.names import loose
+from oddsmith._data.schema import Schema
+from oddsmith._data.vocabulary import Vocabulary
+from oddsmith._kernels.counting import add_table_rows
+from oddsmith._models.additive import Term
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import ROUNDING
+from oddsmith._statistics.levels import LevelCounts
+from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import ratio
+from oddsmith.families._cumulants import of_log_gamma
+from oddsmith.families._density import Landmarks
+
+PRIOR = 5.0
+_JOINER = "\x01"
+
+
+def discrete(frame: Frame, schema: Schema, column: int, cuts: Floats | None) -> tuple[Codes, list[str]]:
+    """Return a column's codes and labels: its categories, or the numbers of its bins. Missing is a label too."""
+    columns = Columns(frame, schema, np.array([column]))
+    if cuts is None:
+        levels = columns.levels()
+        return levels.codes[:, 0], [label.replace(_JOINER, " ") for label in levels.vocabulary.strings.to_pylist()]
+    codes = np.searchsorted(np.append(cuts, np.inf), columns.numbers()[:, 0]).astype(np.int32)
+    return codes, [*map(str, range(len(cuts) + 1)), ""]
+
+
+@saved("pair")
+@dataclass(frozen=True, eq=False)
+class Pair:
+    columns: Indices
+    cuts: tuple[Floats | None, Floats | None]
+    """None for a category column."""
+
+    def read(self, frame: Frame, schema: Schema) -> Levels:
+        """Return the two columns as one, whose labels are both of theirs."""
+        (first, names), (second, others) = (
+            discrete(frame, schema, *side) for side in zip(self.columns, self.cuts, strict=True)
+        )
+        encoded = pa.array(first.astype(np.int64) * len(others) + second).dictionary_encode()
+        labels = [
+            names[cell // len(others)] + _JOINER + others[cell % len(others)] for cell in encoded.dictionary.to_pylist()
+        ]
+        return Levels(
+            encoded.indices.to_numpy()[:, None].copy(), Vocabulary.of(labels, np.zeros(len(labels), np.int32))
+        )
+
+    def key(self, schema: Schema) -> tuple[object, ...]:
+        """Equal for two models' pairs only if their counts can be added."""
+        return *(loose(schema.names[j]) for j in self.columns), *(None if c is None else c.tobytes() for c in self.cuts)
+
+    def check(self, counts: LevelCounts, schema: Schema, n_groups: int) -> None:
+        in_range = self.columns.shape == (2,) and ((self.columns >= 0) & (self.columns < len(schema.names))).all()
+        require(in_range and all(cuts is None or cuts.ndim == 1 for cuts in self.cuts), "a pair's columns do not exist")
+        two_labels = pc.count_substring(counts.vocabulary.strings, _JOINER).to_numpy() == 1
+        require(counts.shape == (n_groups, 1) and two_labels.all(), "a pair's counts are of another size")
+
+
+@dataclass(frozen=True, eq=False)
+class PairScorer:
+    statistics: LevelCounts
+    weight: float = 1.0
+
+    @cached_property
+    def _tables(self) -> Floats:
+        """(3, V + 1, K): each cell's count and those of its two values. The code -1 finds a last line of zeros."""
+        counts, halves = self.statistics.counts, pc.split_pattern(self.statistics.vocabulary.strings, _JOINER)
+        tables = [counts]
+        for side in (0, 1):
+            values = pc.list_element(halves, side).dictionary_encode().indices.to_numpy()
+            margin = np.zeros_like(counts)
+            np.add.at(margin, values, counts)
+            tables.append(margin[values])
+        return np.pad(np.stack(tables), ((0, 0), (0, 1), (0, 0)))
+
+    def _scores(self, tables: Floats, totals: Floats) -> Floats:
+        counts, first, second = tables
+        return self.weight * np.log((counts + PRIOR) / (ratio(first * second, totals) + PRIOR))
+
+    @cached_property
+    def _table(self) -> Floats:
+        return self._scores(self._tables, self.statistics.counts.sum(axis=0))
+
+    def leave_one_out(self, batch: Levels, membership: Membership) -> Floats:
+        own = (np.arange(membership.n_groups) == membership.groups) * membership.left_out[:, None]
+        before, totals = self._tables[:, batch.codes[:, 0]], self.statistics.counts.sum(axis=0)
+        left = np.where(before - own > ROUNDING * before, before - own, 0.0)
+        return self._scores(left, np.maximum(totals - own, 0.0)) * left[0].any(axis=1, keepdims=True)
+
+    def add_log_density(self, batch: Levels, out: Floats) -> None:
+        add_table_rows(batch.codes, self._table, out)
+
+    def contrast(self, batch: Levels, first: Codes, second: Codes) -> csr_array:
+        """Each of the two columns gets half of the pair's share."""
+        share = self._table[batch.codes[:, 0], first] - self._table[batch.codes[:, 0], second]
+        return csr_array(np.column_stack([share, share]) / 2)
+
+    def variance(self, batch: Levels) -> Floats:
+        return of_log_gamma(self._tables[0] + PRIOR, self.weight)[1][batch.codes[:, 0]] * (batch.codes >= 0)
+
+    def at_landmarks(self, probe: Levels) -> Floats:
+        return self._table[probe.codes]
+
+    def term(self, pair: Pair) -> Term:
+        def read(columns: Columns) -> Levels:
+            return self.statistics.align(pair.read(columns.frame, columns.schema))
+
+        # A correction is no evidence by itself, so it has no landmarks.
+        nowhere = Landmarks(
+            Levels(np.empty((0, 2), np.int32), self.statistics.vocabulary), np.empty((0, 2)), "{}{}".format
+        )
+        return Term(pair.columns, read, [self], lambda spell: nowhere)
