@@ -18,6 +18,7 @@ from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, counted, listing, quote, warn
 from oddsmith._files.archive import load
 from oddsmith._models.classifier import Classifier
+from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.examples import Examples
 from oddsmith._progress import note
 
@@ -33,13 +34,15 @@ def load_as(path: Path, kind: type[Wanted], verb: str) -> Wanted:
     return model
 
 
-def read_for(model: Classifier, sources: Sequence[str], reading: Reading, also: Sequence[str] = ()) -> Table:
+def read_for(model: TableEstimator, sources: Sequence[str], reading: Reading, also: Sequence[str] = ()) -> Table:
     """Read rows with the model's columns in mind. For a model of one text column, plain text is one row a line."""
     return _read(model, sources, reading, also, documents=_lone_text(model) is not None)
 
 
-def _read(model: Classifier, sources: Sequence[str], reading: Reading, also: Sequence[str], documents: bool) -> Table:
-    schema, target = model._schema, model._target
+def _read(
+    model: TableEstimator, sources: Sequence[str], reading: Reading, also: Sequence[str], documents: bool
+) -> Table:
+    schema, target = model._schema, _target(model)
     if reading.kinds:
         note("--as has no effect here: the model reads each column as it did in training")
     names = [name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind is not Kind.ID]
@@ -52,31 +55,35 @@ def _read(model: Classifier, sources: Sequence[str], reading: Reading, also: Seq
     return replace(table, columns=tuple(columns))
 
 
-def _needed(model: Classifier) -> list[int]:
-    kinds, unused = model._schema.kinds, set(model._additive.unused)
+def _target(model: TableEstimator) -> Target:
+    return model._target if isinstance(model, Classifier) else Target(())
+
+
+def _needed(model: Any) -> list[int]:
+    kinds, unused = model._schema.kinds, set(model._additive.unused if isinstance(model, Classifier) else model._unused)
     return [j for j, kind in enumerate(kinds) if kind is not Kind.ID and j not in unused]
 
 
-def _lone_text(model: Classifier) -> int | None:
+def _lone_text(model: TableEstimator) -> int | None:
     """Return the position of the model's text column, if it uses no other."""
     needed = _needed(model)
     return needed[0] if len(needed) == 1 and model._schema.kinds[needed[0]] is Kind.TEXT else None
 
 
-def target_position(model: Classifier, table: Table) -> int | None:
+def target_position(model: TableEstimator, table: Table) -> int | None:
     """Find the training target among a table's columns: by name, or without names by its place."""
-    target = model._target
+    target = _target(model)
     if target.name and table.named and (found := match_columns([target.name], table.names)[0]) is not None:
         return found
     by_place = not (table.named and model._schema.named) and len(table.names) == model.n_features_in_ + 1
     return target.position if by_place and (target.position or 0) < len(table.names) else None
 
 
-def features_for(model: Classifier, table: Table) -> Table:
+def features_for(model: TableEstimator, table: Table) -> Table:
     return _lined_up(model, without(table, [target_position(model, table)]))
 
 
-def _lined_up(model: Classifier, table: Table) -> Table:
+def _lined_up(model: TableEstimator, table: Table) -> Table:
     """Give a text model its documents whatever their column is called, and check a match by position."""
     schema = model._schema
     if not table.columns:
@@ -93,8 +100,9 @@ def _lined_up(model: Classifier, table: Table) -> Table:
             return Table(tuple(columns), table.n_rows)
     by_position = not table.named or (not schema.named and None in found)
     if by_position and len(table.names) != len(schema.names) and not len(table.names) == 1 == len(_needed(model)):
+        besides = " besides the target" if _target(model).classes else ""
         raise DataError(
-            f"the model takes {counted(len(schema.names), 'column')} besides the target ({listing(schema.names)}), "
+            f"the model takes {counted(len(schema.names), 'column')}{besides} ({listing(schema.names)}), "
             f"but the data has {len(table.names)}. Without names on both sides, columns match by position; "
             + ("name the data's with --names" if schema.named else "give just those, in that order")
         )

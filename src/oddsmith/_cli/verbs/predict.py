@@ -7,7 +7,7 @@ from typer import Option
 
 from oddsmith._cli.flags import Data, Json, Model, Reading, reads_data
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import OptionError, listing
+from oddsmith._errors import OptionError
 
 
 @reads_data
@@ -23,34 +23,33 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="LEVEL", help="Add a credible interval, such as 0.95, for parameter uncertainty.")
     ] = None,
-    every_class: Annotated[bool, Option("--all", help="Add the probability of every class.")] = False,
+    every: Annotated[bool, Option("--all", help="Add a column for every class or cluster.")] = False,
+    fill: Annotated[bool, Option("--fill", help="With clusters, add the columns, missing cells filled in.")] = False,
     raw: Annotated[bool, Option("--raw", help="Do not guard text that a spreadsheet would run as a formula.")] = False,
     as_json: Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Write a prediction and its probability for each row, as CSV.
+    """Write each row's class or cluster, and how sure that is, as CSV.
 
     Example: oddsmith predict churn.odds new.csv --keep customerID --why 3
     """
     if against is not None and not why:
         raise OptionError("--against needs --why N")
 
-    import pyarrow as pa
-
     from oddsmith._cli import inputs, model_inputs
-    from oddsmith._cli.views.predictions import class_predictions
+    from oddsmith._cli.predicting import Request
+    from oddsmith._cli.views import predictor_of
     from oddsmith._files.writing import write_table
-    from oddsmith._models.classifier import Classifier
+    from oddsmith._models.estimator import Estimator
 
     inputs.refuse_overwriting(output, [model, *data])
-    fitted = model_inputs.load_as(model, Classifier, "predict")
-    table = model_inputs.read_for(fitted, data, reading)
-    kept = {table.names[j]: table.cells(j).values for j in inputs.positions(keep, table)}
-    columns = class_predictions(fitted, model_inputs.features_for(fitted, table), every_class, why, against, interval)
-    if clash := [name for name in kept if name in columns]:
-        raise OptionError(f"--keep {listing(clash)} would repeat a column of the output; rename it in the data")
-    result = pa.table(kept | columns)
+    fitted = model_inputs.load_as(model, Estimator, "predict")
+    flags = {"--why": why or None, "--against": against, "--interval": interval, "--all": every, "--fill": fill}
+    given = {flag: value for flag, value in flags.items() if value is not None and value is not False}
+    request, predictor = Request(data, reading, keep or (), given), predictor_of(fitted)
+    request.refuse_other_flags(predictor.PREDICT_FLAGS, type(fitted).__name__)
+    result = predictor.predict(fitted, request)
     if output is not None or not as_json:
         write_table(result, output, raw=raw)
     if as_json:

@@ -3,16 +3,37 @@
 from importlib import import_module
 from typing import Any
 
+from oddsmith._errors import DataError
+
 _BY_MODEL = {
     "BestClassifier": "classifier",
     "JointTable": "joint_model",
     "KMeans": "clusters",
     "LogisticRegression": "classifier",
+    "HMM": "hmm",
+    "MarkovChain": "chain",
     "Mixture": "clusters",
     "NaiveBayes": "naive_bayes",
+}
+_PREDICTORS = {
+    "BestClassifier": "predictions",
+    "KMeans": "memberships",
+    "LogisticRegression": "predictions",
+    "Mixture": "memberships",
+    "NaiveBayes": "predictions",
 }
 
 
 def view_of(model: object) -> Any:
     """Return the module that shows a model: it has `as_json(model, top)` and `say_model(model, top)`."""
     return import_module(f"{__name__}.{_BY_MODEL[type(model).__name__]}")
+
+
+def predictor_of(model: object) -> Any:
+    """Return the module that reads rows for a model and writes its answers.
+
+    It has `predict(model, request)`, which returns an Arrow table, and `PREDICT_FLAGS`, the optional flags it takes.
+    """
+    if (name := type(model).__name__) not in _PREDICTORS:
+        raise DataError(f"the file holds a {name}, which predict does not work on")
+    return import_module(f"{__name__}.{_PREDICTORS[name]}")

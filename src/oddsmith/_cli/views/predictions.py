@@ -1,8 +1,9 @@
-"""The columns that `predict` writes."""
+"""The columns that `predict` writes for a classifier."""
 
 import numpy as np
 import pyarrow as pa
 
+from oddsmith._cli.predicting import Request, beside
 from oddsmith._data.labels import spell
 from oddsmith._data.table import Table
 from oddsmith._models.classifier import Classifier
@@ -10,8 +11,16 @@ from oddsmith._models.explanation import Share
 from oddsmith._options import number
 from oddsmith._progress import note, task
 
+PREDICT_FLAGS = ("--all", "--why", "--against", "--interval")
 
-def class_predictions(
+
+def predict(model: Classifier, request: Request) -> pa.Table:
+    (table, kept), flags = request.read_rows(model), request.flags
+    wanted = "--all" in flags, flags.get("--why", 0), flags.get("--against"), flags.get("--interval")
+    return beside(kept, _columns(model, table, *wanted))
+
+
+def _columns(
     model: Classifier, table: Table, every_class: bool, why: int, against: str | None, level: float | None
 ) -> dict[str, pa.Array]:
     with task("Predicting"):

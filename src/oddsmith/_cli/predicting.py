@@ -1,0 +1,44 @@
+"""What `predict` was asked for, and the steps that every model of table rows shares in answering."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from oddsmith._cli import inputs, model_inputs
+from oddsmith._cli.flags import Reading
+from oddsmith._data.table import Table
+from oddsmith._errors import OptionError, listing
+from oddsmith._models.estimator import TableEstimator
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Sequence[str]
+    reading: Reading
+    keep: Sequence[str]
+    flags: Mapping[str, Any]
+    """The flags that suit only some models and that the user gave, by their spelling, such as "--why"."""
+
+    def refuse_other_flags(self, known: Collection[str], model: str) -> None:
+        if others := [flag for flag in self.flags if flag not in known]:
+            takes = f", which takes {', '.join(known)}" if known else ""
+            raise OptionError(f"{' and '.join(others)} cannot be used with a {model} model{takes}")
+
+    def kept(self, table: Table) -> dict[str, pa.Array]:
+        """Return the columns of --keep, as they were read."""
+        return {table.names[j]: table.cells(j).values for j in inputs.positions(self.keep, table)}
+
+    def read_rows(self, model: TableEstimator) -> tuple[Table, dict[str, pa.Array]]:
+        """Return the rows as the model takes them, and the columns of --keep."""
+        table = model_inputs.read_for(model, self.data, self.reading)
+        kept = self.kept(table)
+        return model_inputs.features_for(model, table), kept
+
+
+def beside(kept: dict[str, pa.Array], results: dict[str, pa.Array]) -> pa.Table:
+    """Return the output: the kept columns, and then the results."""
+    if clash := [name for name in kept if name in results]:
+        raise OptionError(f"--keep {listing(clash)} would repeat a column of the output; rename it in the data")
+    return pa.table(kept | results)
