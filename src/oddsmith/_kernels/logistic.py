@@ -1,0 +1,114 @@
+"""The loss and gradient of logistic regression.
+
+Scores are (n, C). With two classes C is 1, and the score is that of the second class against the first.
+"""
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._kernels.compiler import inlined, vector_kernel
+
+
+@vector_kernel
+def add_product(indptr: Indices, indices: Codes, values: Floats, table: Floats, out: Floats) -> None:
+    """Add some rows of a CSR matrix times a table to `out`."""
+    width = table.shape[1]
+    for i in range(len(out)):
+        if width == 1:
+            total = 0.0
+            for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                total += values[entry] * table[np.uint32(indices[entry]), 0]
+            out[i, 0] += total
+        else:
+            for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                j, value = np.uint32(indices[entry]), values[entry]
+                for k in range(width):
+                    out[i, k] += value * table[j, k]
+
+
+@inlined
+def _to_residuals(scores: Floats, i: int, label: int, weight: float) -> float:
+    """Replace a row's scores by weight * (probabilities - its label), and return its loss."""
+    if scores.shape[1] == 1:
+        margin = scores[i, 0] if label else -scores[i, 0]
+        small = np.exp(-abs(margin))
+        wrong = weight * (small if margin > 0 else 1.0) / (1 + small)
+        scores[i, 0] = -wrong if label else wrong
+        return weight * (np.log1p(small) + max(-margin, 0.0))
+    top, others = -np.inf, 0.0
+    for k in range(scores.shape[1]):
+        top = max(top, scores[i, k])
+    gap = scores[i, label] - top
+    for k in range(scores.shape[1]):
+        scores[i, k] = np.exp(scores[i, k] - top)
+        others += scores[i, k] if k != label else 0.0
+    total = others + scores[i, label]
+    for k in range(scores.shape[1]):
+        scores[i, k] *= weight / total
+    # Summing the other classes keeps the digits that 1 - p would lose.
+    scores[i, label] = -others * weight / total
+    return weight * (np.log1p(others) if gap == 0 else np.log(total) - gap)
+
+
+@vector_kernel
+def add_dense(dense: Floats, centres: Floats, slopes: Floats, scores: Floats) -> None:
+    """Add (dense - centres) @ slopes.T to the scores."""
+    for i in range(len(dense)):
+        for k in range(len(slopes)):
+            total = 0.0
+            for j in range(len(centres)):
+                total += (dense[i, j] - centres[j]) * slopes[k, j]
+            scores[i, k] += total
+
+
+@vector_kernel
+def loss_and_residuals(
+    dense: Floats, centres: Floats, slopes: Floats, labels: Codes, weights: Floats, scores: Floats, gradient: Floats
+) -> float:
+    """Do `add_dense`, turn the scores into residuals, and return the loss, all in one pass over the rows.
+
+    `gradient` is (C, 1 + d), and gains that of the intercepts and the slopes.
+    """
+    loss, row = 0.0, np.empty(len(centres))
+    for i in range(len(dense)):
+        if weights[i] == 0:
+            for k in range(len(slopes)):
+                scores[i, k] = 0.0
+            continue
+        for j in range(len(row)):
+            row[j] = dense[i, j] - centres[j]
+        for k in range(len(slopes)):
+            total = 0.0
+            for j in range(len(row)):
+                total += row[j] * slopes[k, j]
+            scores[i, k] += total
+        loss += _to_residuals(scores, i, labels[i], weights[i])
+        for k in range(len(slopes)):
+            residual = scores[i, k]
+            gradient[k, 0] += residual
+            for j in range(len(row)):
+                gradient[k, j + 1] += residual * row[j]
+    return loss
+
+
+@vector_kernel
+def add_ridge(weights: Floats, stiffness: Floats, units: Floats, gradient: Floats) -> float:
+    """Return sum(stiffness * weights^2); add its gradient, and then multiply each line of that by its unit."""
+    penalty = 0.0
+    for j in range(len(weights)):
+        for k in range(weights.shape[1]):
+            pull = stiffness[j] * weights[j, k]
+            penalty += pull * weights[j, k]
+            gradient[j, k] = (gradient[j, k] + 2 * pull) * units[j]
+    return penalty
+
+
+@vector_kernel
+def add_gram(indptr: Indices, indices: Codes, values: Floats, weights: Floats, out: Floats) -> None:
+    """Add the weighted outer products of CSR rows to `out`, for S + S.T to complete."""
+    for i in range(len(weights)):
+        for first in range(indptr[i], indptr[i + 1]):
+            j, share = np.uint32(indices[first]), weights[i] * values[first]
+            out[j, j] += share * values[first] / 2
+            for second in range(np.uint64(first + 1), np.uint64(indptr[i + 1])):
+                out[j, np.uint32(indices[second])] += share * values[second]

@@ -1,0 +1,1 @@
+"""Logistic regression: columns become features, and a penalised fit gives each feature a weight."""

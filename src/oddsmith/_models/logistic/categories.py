@@ -1,0 +1,107 @@
+"""Categories and flags as features: one indicator for each label, with missing as one more."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, vstack
+
+from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._data.batches import Levels, sparse_rows
+from oddsmith._data.columns import Columns
+from oddsmith._models.logistic.encoder import Effects, Encoder
+from oddsmith._models.naive_bayes.state import note_unseen
+from oddsmith._records import require, saved
+from oddsmith._statistics.levels import LevelCounts
+from oddsmith._statistics.membership import Membership
+from oddsmith.families._density import Landmarks, Spell
+
+_MOST_SHOWN = 100
+
+
+@saved("logistic_categories")
+@dataclass(frozen=True, eq=False)
+class Categories(Encoder):
+    """A label that training never saw counts as its column's average."""
+
+    levels: LevelCounts
+    references: Indices
+    """(d,) the label that each column's others are reported against: "no", or else the commonest."""
+
+    @classmethod
+    def of(cls, columns: Indices, batch: Levels, weights: Floats) -> "Categories":
+        levels = LevelCounts.of(batch, Membership.hard(np.zeros(len(weights), np.int32), weights, 1))
+        owners, rows = levels.vocabulary.tags.astype(np.int64), levels.counts[:, 0].copy()
+        is_no = np.array([label == "no" for label in levels.vocabulary.strings.to_pylist()])
+        order = np.lexsort((-rows, levels.is_missing, ~is_no, owners))
+        references = order[np.searchsorted(owners[order], np.arange(len(columns)))]
+        return cls(columns, owners, rows / weights.sum(), rows, levels, references)
+
+    def spreads(self, anchored: Flags) -> Floats:
+        """In `anchored` columns the reference's weight is 0, as it is in those that never vary."""
+        spreads = np.ones(len(self.owners))
+        spreads[self.references[anchored | ~self.levels.varies()]] = 0.0
+        return spreads
+
+    def read(self, columns: Columns) -> Levels:
+        batch = columns.levels()
+        aligned = self.levels.align(batch)
+        note_unseen(columns, batch, aligned)
+        return aligned
+
+    @cached_property
+    def _mixtures(self) -> csr_array:
+        """The features of each label, and then of each column's unseen label."""
+        size = len(self.owners)
+        averages = csr_array((self.means, (self.owners, np.arange(size))), shape=(len(self.columns), size))
+        return vstack([eye_array(size), averages], format="csr")
+
+    def _slots(self, codes: Codes) -> Codes:
+        return np.where(codes < 0, len(self.owners) + np.arange(codes.shape[1], dtype=np.int32), codes)
+
+    def expand(self, batch: Levels) -> csr_array:
+        codes = batch.codes
+        ones, indptr = np.ones(codes.size), np.arange(len(codes) + 1) * codes.shape[1]
+        if codes.min(initial=0) >= 0:
+            return sparse_rows(ones, codes.ravel(), indptr, len(self.owners))
+        return sparse_rows(ones, self._slots(codes).ravel(), indptr, self._mixtures.shape[0]) @ self._mixtures
+
+    def landmarks(self, spell: Spell) -> Landmarks:
+        order = np.lexsort((-self.rows, self.owners))
+        rank = np.arange(len(order)) - np.searchsorted(self.owners[order], self.owners[order])
+        shown, rank = order[rank < _MOST_SHOWN], rank[rank < _MOST_SHOWN]
+        codes = np.full((rank.max(initial=0) + 1, len(self.columns)), -1, np.int32)
+        codes[rank, self.owners[shown]] = shown
+        return Landmarks(codes, np.append(self.rows, 0.0)[codes], lambda i, j: self.feature_name(codes[i, j], spell))
+
+    def at_landmarks(self, probe: Codes, weights: Floats) -> Floats:
+        scores = self._mixtures @ weights
+        return scores[self._slots(probe)] - scores[len(self.owners) :]
+
+    def feature_name(self, feature: int, spell: Spell) -> str:
+        return self.levels.vocabulary.strings[feature].as_py() or "missing"
+
+    @cached_property
+    def _reported(self) -> Indices:
+        return np.setdiff1d(np.arange(len(self.owners)), self.references)
+
+    def effects(self) -> Effects:
+        shown, each = self._reported, eye_array(len(self.owners), format="csr")
+        owners, rows = self.owners[shown], self.rows[shown]
+        return Effects(each[shown] - each[self.references[owners]], owners, rows, np.sqrt(rows))
+
+    def origin(self) -> Floats:
+        return np.bincount(self.references, minlength=len(self.owners)).astype(np.float64)
+
+    def effect_name(self, effect: int, spell: Spell) -> str:
+        level = self._reported[effect]
+        return f"{self.feature_name(level, spell)} vs {self.feature_name(self.references[self.owners[level]], spell)}"
+
+    def form(self, column: int) -> str:
+        return "indicators"
+
+    def _check(self) -> None:
+        super()._check()
+        fits = np.array_equal(self.levels.vocabulary.tags, self.owners) and self.levels.n_columns == len(self.columns)
+        in_range = ((self.references >= 0) & (self.references < len(self.owners))).all()
+        require(fits and in_range and self.references.shape == self.columns.shape, "the labels and features differ")

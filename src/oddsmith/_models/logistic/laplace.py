@@ -1,0 +1,65 @@
+"""The Laplace approximation: a Gaussian posterior whose precision is the objective's curvature at its minimum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Floats
+from oddsmith._models.logistic.problem import Problem, probabilities
+from oddsmith._statistics.moments import ratio
+
+MOST_WEIGHTS = 1500
+_MOST_WORK = 2e10
+_FLAT = 1e-12
+"""Directions whose curvature is below this share of the largest are not determined by the data."""
+
+
+def precision(problem: Problem, weights: Floats) -> Floats | None:
+    """Return the (P, P) Hessian in the order of `weights.ravel()`, or None if it is too large or L1 leaves none."""
+    design, (lines, width) = problem.design, weights.shape
+    if problem.l1 or weights.size > MOST_WEIGHTS or design.gram_work() * width * (width - 1) / 2 > _MOST_WORK:
+        return None
+    p, hessian = probabilities(design.scores(weights), problem.n_classes), np.zeros((lines, width, lines, width))
+    # diag(p) - p p' is the sum over pairs of classes of p_a p_b (e_a - e_b)(e_a - e_b)'.
+    for a, b in zip(*np.triu_indices(problem.n_classes, 1), strict=True):
+        gram = design.gram(problem.row_weights * p[:, a] * p[:, b])
+        for k, m, sign in [(0, 0, 1)] if width == 1 else [(a, a, 1), (b, b, 1), (a, b, -1), (b, a, -1)]:
+            hessian[:, k, :, m] += sign * gram
+    free, stiffness = np.repeat(problem.free, width), np.repeat(problem.stiffness, width)
+    return hessian.reshape(weights.size, -1) * free * free[:, None] + np.diag(2 * stiffness)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    root: Floats
+    """(1 + D, C, r): the weights vary as root @ (r standard normals)."""
+    flat: Floats
+    """(1 + D, C, s): the directions that change neither likelihood nor prior."""
+
+    @classmethod
+    def of(cls, precision: Floats, width: int) -> "Posterior":
+        units = ratio(np.ones(len(precision)), np.sqrt(np.abs(precision.diagonal())))
+        values, vectors = np.linalg.eigh(precision * units * units[:, None])
+        firm, vectors = values > _FLAT * values.max(), vectors * units[:, None]
+        shape = len(precision) // width, width, -1
+        parts = vectors[:, firm] / np.sqrt(values[firm]), vectors[:, ~firm]
+        root, flat = (part.reshape(*shape[:2], part.shape[1]) for part in parts)
+        return cls(root, flat)
+
+    def errors(self, combinations: csr_array, mixing: Floats) -> Floats:
+        """Return the standard errors of combinations @ weights @ mixing; infinite where the data leaves one open."""
+
+        def size(directions: Floats) -> Floats:
+            by_class = (combinations @ np.einsum("jcr,c->jr", directions, column) for column in mixing.T)
+            return np.column_stack([np.sqrt(np.square(part).sum(axis=1)) for part in by_class])
+
+        errors = size(self.root)
+        return np.where(size(self.flat) > 1e-5 * errors, np.inf, errors)
+
+    def score_roots(self, features: Floats | csr_array) -> Floats:
+        """Return (n, C, C) matrices that turn C standard normals into the errors of each row's scores."""
+        lines, width, rank = self.root.shape
+        loadings = (features @ self.root.reshape(lines, -1)).reshape(features.shape[0], width, rank)
+        values, vectors = np.linalg.eigh(loadings @ loadings.transpose(0, 2, 1))
+        return (vectors * np.sqrt(values.clip(0))[:, None, :]) @ vectors.transpose(0, 2, 1)

@@ -1,0 +1,171 @@
+"""Numbers and dates as features: a straight line for each column, or a line that bends at quantiles."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Flags, Floats, Indices
+from oddsmith._data.columns import Columns
+from oddsmith._models.logistic.encoder import Effects, Encoder
+from oddsmith._parallel import map_ordered
+from oddsmith._records import require, saved
+from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import Moments, ratio
+from oddsmith.families._density import Landmarks, Spell
+
+_MOST_BINS = 16
+_MOST_CELLS = 60_000_000
+"""Bins are made fewer as rows x bins nears this."""
+_BEND = 0.4
+"""The spread of the extra rise across a bin, where that of a line across a standard deviation is 1."""
+
+
+@saved("logistic_numbers")
+@dataclass(frozen=True, eq=False)
+class Numbers(Encoder):
+    """A feature is its column clipped to a range, or, where the range is NaN, whether the cell is missing.
+
+    The first d features span whole columns, and any further range is a bin. A missing cell takes the features' means.
+    """
+
+    lows: Floats
+    highs: Floats
+    deviations: Floats
+    """(d,) the columns' standard deviations."""
+
+    @classmethod
+    def of(cls, columns: Indices, values: Floats, weights: Floats) -> "Numbers":
+        moments = Moments.of(values, Membership.hard(np.zeros(len(values), np.int32), weights, 1))
+        total, present, width = weights.sum(), moments.weight[0], len(columns)
+        suspects = np.flatnonzero(present < total * (1 - 1e-9))
+        gaps = suspects[present[suspects] > 0]
+        missing, ends = total - present[gaps], np.append(np.full(width, np.inf), np.full(len(gaps), np.nan))
+        owners, means = np.append(np.arange(width), gaps), np.append(moments.mean[0], missing / total)
+        deviations = np.sqrt(ratio(moments.scatter[0], present))
+        return cls(columns, owners, means, np.append(present, missing), -ends, ends, deviations)
+
+    def bent(self, values: Floats, weights: Floats, chosen: Flags) -> "Numbers":
+        """Return it with bins for the chosen columns, which are then flat beyond the values seen in training."""
+        n_bins = min(_MOST_BINS, _MOST_CELLS // max(1, len(values) * int(chosen.sum())))
+        candidates = np.flatnonzero(chosen & (self.deviations > 0)) if n_bins > 1 else np.empty(0, np.int64)
+        found = map_ordered(lambda j: _bins(values[:, j], weights, n_bins), candidates.tolist())
+        parts = [[self.owners], [self.means.copy()], [self.rows], [self.lows.copy()], [self.highs.copy()]]
+        for j, (knots, means, rows) in zip(candidates, found, strict=True):
+            if len(knots) > 2:
+                parts[3][0][j], parts[4][0][j] = knots[0], knots[-1]
+                for part, more in zip(parts, (np.full(len(rows), j), means, rows, knots[:-1], knots[1:]), strict=True):
+                    part.append(more)
+        if len(parts[0]) == 1:
+            return self
+        owners, means, rows, lows, highs = map(np.concatenate, parts)
+        return replace(self, owners=owners, means=means, rows=rows, lows=lows, highs=highs)
+
+    @cached_property
+    def is_bin(self) -> Flags:
+        return (np.arange(len(self.owners)) >= len(self.columns)) & ~np.isnan(self.lows)
+
+    def spreads(self, standardize: bool) -> Floats:
+        spreads = np.ones(len(self.owners))
+        spreads[: len(self.columns)] = ratio(np.sign(self.deviations), self.deviations if standardize else np.ones(1))
+        spreads[self.is_bin] = _BEND / (self.highs - self.lows)[self.is_bin]
+        return spreads
+
+    def read(self, columns: Columns) -> Floats:
+        return columns.numbers()
+
+    def expand(self, batch: Floats) -> Floats:
+        if len(self.owners) == len(self.columns) and not np.isnan(np.min(batch, initial=0.0)):
+            return batch
+        features = batch.take(self.owners, axis=1)
+        missing, is_gap = np.isnan(features), np.isnan(self.lows)
+        np.clip(features, self.lows, self.highs, out=features)
+        np.copyto(features, self.means, where=missing)
+        features[:, is_gap] = missing[:, is_gap]
+        return features
+
+    def landmarks(self, spell: Spell) -> Landmarks:
+        """The middle of each bin; without bins, the mean and a standard deviation to either side. Last is missing."""
+        width, bins, gaps = len(self.columns), np.flatnonzero(self.is_bin), np.flatnonzero(np.isnan(self.lows))
+        owners = self.owners[bins]
+        places = np.arange(len(bins)) - np.searchsorted(owners, owners)
+        shape = max(3, places.max(initial=0) + 1) + 1, width
+        probe, rows, feature = np.full(shape, np.nan), np.zeros(shape), np.full(shape, -1)
+        probe[:3], rows[:3] = self.means[:width] + np.outer([-1, 0, 1], self.deviations), self.rows[:width] / 3
+        rows[:, owners], rows[-1, self.owners[gaps]] = 0.0, self.rows[gaps]
+        at = places, owners
+        probe[at], rows[at], feature[at] = (self.lows[bins] + self.highs[bins]) / 2, self.rows[bins], bins
+
+        def label(i: int, j: int) -> str:
+            if feature[i, j] >= 0:
+                return self.feature_name(feature[i, j], lambda _, value: spell(j, value))
+            return "missing" if np.isnan(probe[i, j]) else f"about {spell(j, probe[i, j])}"
+
+        return Landmarks(probe, rows, label)
+
+    def at_landmarks(self, probe: Floats, weights: Floats) -> Floats:
+        scores = np.zeros((len(self.columns), len(probe), weights.shape[1]))
+        np.add.at(scores, self.owners, (self.expand(probe) - self.means).T[:, :, None] * weights[:, None, :])
+        return scores.transpose(1, 0, 2)
+
+    def feature_name(self, feature: int, spell: Spell) -> str:
+        j = int(self.owners[feature])
+        if self.is_bin[feature]:
+            return f"{spell(j, self.lows[feature])} to {spell(j, self.highs[feature])}"
+        return "missing" if feature >= len(self.columns) else ""
+
+    @cached_property
+    def _reported(self) -> Indices:
+        """A bent column has no one slope, so it is reported by its bins."""
+        kept = np.ones(len(self.owners), bool)
+        kept[self.owners[self.is_bin]] = False
+        kept[: len(self.columns)] &= self.deviations > 0
+        return np.flatnonzero(kept)[np.argsort(self.owners[kept], kind="stable")]
+
+    def effects(self) -> Effects:
+        shown = self._reported
+        bins = np.flatnonzero(self.is_bin[shown])
+        at = np.append(np.arange(len(shown)), bins), np.append(shown, self.owners[shown[bins]])
+        matrix = csr_array((np.ones(len(at[0])), at), shape=(len(shown), len(self.owners)))
+        widths = np.where(self.is_bin, self.highs - self.lows, 1.0)
+        widths[: len(self.columns)] = self.deviations
+        return Effects(matrix, self.owners[shown], self.rows[shown], (widths * np.sqrt(self.rows))[shown])
+
+    def origin(self) -> Floats:
+        return self.expand(np.zeros((1, len(self.columns))))[0]
+
+    def effect_name(self, effect: int, spell: Spell) -> str:
+        feature = self._reported[effect]
+        name = self.feature_name(feature, spell)
+        return f"per unit, {name}" if self.is_bin[feature] else name or "per unit"
+
+    def form(self, column: int) -> str:
+        return "curve" if np.isfinite(self.lows[column]) else "line"
+
+    def _check(self) -> None:
+        super()._check()
+        width = len(self.columns)
+        fits = self.lows.shape == self.highs.shape == self.owners.shape and self.deviations.shape == (width,)
+        require(fits and np.array_equal(self.owners[:width], np.arange(width)), "the ranges of the numbers differ")
+        in_order = ((self.lows < self.highs) | np.isnan(self.lows)).all() and not np.isnan(self.lows[:width]).any()
+        require(in_order and (np.diff(self.owners[self.is_bin]) >= 0).all(), "the bins are not in order")
+
+
+def _bins(column: Floats, weights: Floats, n_bins: int) -> tuple[Floats, Floats, Floats]:
+    """Return the knots, and for each bin the mean of the column clipped to it and its rows.
+
+    Knots are quantiles that ignore the labels. A very common value counts as one bin's worth of rows at most.
+    """
+    present = ~np.isnan(column)
+    values, position = np.unique(column[present], return_inverse=True)
+    counts = capped = np.bincount(position, weights[present])
+    for _ in range(5):
+        capped = np.minimum(counts, capped.sum() / min(n_bins, len(values)))
+    running = capped.cumsum()
+    inner = np.searchsorted(running, np.arange(1, n_bins) * (running[-1] / n_bins * (1 - 1e-9)))
+    places = np.unique([0, *inner, len(values) - 1])
+    knots = values[places]
+    means = [low + np.average(values.clip(low, high) - low, weights=counts) for low, high in pairwise(knots)]
+    return knots, np.array(means), np.add.reduceat(counts, places[:-1])

@@ -1,0 +1,122 @@
+"""Finding the weights: L-BFGS in coordinates where the loss is nearly round, so that units do not matter."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from oddsmith._algorithms.lbfgs import Minimum, Stop, minimise
+from oddsmith._arrays import Floats
+from oddsmith._kernels.logistic import add_ridge
+from oddsmith._models.logistic import dual
+from oddsmith._models.logistic.problem import Problem, Solution, probabilities
+from oddsmith._statistics.moments import ratio
+
+_MOST_WHITENED = 1000
+_GRAM_PASSES = 30
+"""Whitening may cost as much as this many evaluations of the loss."""
+_ROWS_A_FEATURE = 500
+_JITTER = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class _Coordinates:
+    """weights = units * (mixer @ coordinates), where the mixer acts on the first lines only.
+
+    A step of 1 is then about one standard error.
+    """
+
+    units: Floats
+    mixer: Floats
+
+
+def _curvatures(problem: Problem, weights: Floats) -> Floats:
+    """Return each row's second derivative, averaged over the directions in which its scores matter."""
+    p = probabilities(problem.design.scores(weights), problem.n_classes)
+    spread = (p * (1 - p)).sum(axis=1) / max(2, problem.n_classes - 1)
+    return problem.row_weights * np.maximum(spread, 1e-16)
+
+
+def _sampled(problem: Problem) -> Problem:
+    """Return a share of the rows that has about the same curvature, if there are many and no feature is rare."""
+    design = problem.design
+    stride = design.n_rows // (_ROWS_A_FEATURE * design.n_lines)
+    if design.sparse.nnz or stride < 2:
+        return problem
+    # The golden ratio spreads a sample evenly, and falls in step with no period in the rows.
+    rows = np.sort(np.arange(design.n_rows // stride) * 0.6180339887498949 % 1 * design.n_rows).astype(np.int64)
+    part, row_weights = design.take(rows), problem.row_weights[rows]
+    varies = np.ptp(part.dense[row_weights > 0], axis=0) > 0 if row_weights.any() else False
+    if not np.all(varies | (problem.spreads[: design.n_dense - 1] == 0)):
+        return problem
+    return replace(problem, design=part, labels=problem.labels[rows], row_weights=row_weights * stride)
+
+
+def _coordinates(problem: Problem, weights: Floats) -> _Coordinates:
+    design, curvatures = problem.design, _curvatures(problem, weights)
+    is_cheap = design.gram_work() < _GRAM_PASSES * max(design.n_entries * problem.width, 1e5)
+    size = design.n_lines if is_cheap and design.n_lines <= _MOST_WHITENED else design.n_dense
+    # Mixing would spoil the corners at 0 that make an L1 fit sparse.
+    if problem.l1 or size > _MOST_WHITENED:
+        gram, diagonal = np.empty((0, 0)), design.diagonal(curvatures)
+    else:
+        gram = design.gram(curvatures, dense_only=size < design.n_lines)
+        diagonal = gram.diagonal() if size == design.n_lines else design.diagonal(curvatures)
+    units = ratio(problem.free, np.sqrt(diagonal + 2 * problem.stiffness))
+    if len(gram):
+        gram = gram * units[:size] * units[:size, None]
+        np.fill_diagonal(gram, 1 + _JITTER)
+        factor, failed = lapack.dpotrf(gram, clean=True)
+        gram = np.eye(size) if failed else lapack.dtrtri(factor)[0]
+    return _Coordinates(units, gram)
+
+
+def _descend(
+    problem: Problem, axes: _Coordinates, weights: Floats, tol: float, max_iter: int
+) -> tuple[Floats, Minimum]:
+    units, mixer, size = axes.units[:, None], axes.mixer, len(axes.mixer)
+
+    def to_weights(flat: Floats) -> Floats:
+        coordinates = flat.reshape(weights.shape)
+        moved = coordinates * units
+        moved[:size] = (mixer @ coordinates[:size]) * units[:size]
+        return moved if problem.l1 else np.add(moved, weights, out=moved)
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        trial = to_weights(flat)
+        loss, gradient = problem.design.loss(trial, problem.labels, problem.row_weights)
+        loss += add_ridge(trial, problem.stiffness, axes.units, gradient)
+        gradient[:size] = mixer.T @ gradient[:size]
+        return loss, gradient.reshape(-1)
+
+    start = ratio(weights, units).reshape(-1) if problem.l1 else np.zeros(weights.size)
+    l1 = np.repeat(problem.l1 * problem.tightness * axes.units, problem.width) if problem.l1 else 0.0
+    memory = 20 if weights.size < 1 << 16 else 8
+    found = minimise(objective, start, l1=l1, max_iter=max_iter, tol=0, gradient_tol=tol, memory=memory, first_step=1.0)
+    return to_weights(found.weights), found
+
+
+def solve(problem: Problem, start: Solution | None, tol: float, max_iter: int, *, rough: bool = False) -> Solution:
+    """Minimise until the gradient is within `tol` standard errors of 0.
+
+    The curvature is measured again every so often, and once more to confirm the end unless the fit may be `rough`.
+    """
+    weights, pulls, n_iter = problem.intercepts_alone() if start is None else start.weights, None, 0
+    if problem.n_classes == 1:
+        return Solution(weights, np.zeros(1), Stop.GRADIENT, 0)
+    tol *= min(1.0, float(np.sqrt(problem.row_weights.max())))
+    if dual.suits(problem):
+        near = dual.ascend(problem, None if start is None else start.pulls, tol if rough else tol / 4, max_iter // 2)
+        if rough and near.stop is Stop.GRADIENT:
+            return near
+        weights, pulls, n_iter = near.weights, near.pulls, near.n_iter
+    sample, history = _sampled(problem), []
+    length = 8 if start is None and pulls is None else 20
+    while True:
+        axes = _coordinates(sample, weights)
+        length = length if len(axes.mixer) == len(weights) else max(length, 30)
+        weights, found = _descend(problem, axes, weights, tol, min(length, max_iter - n_iter))
+        history += found.history[bool(history) :].tolist()
+        n_iter, length = n_iter + found.n_iter, length * 3 // 2
+        if found.n_iter == 0 or n_iter >= max_iter or (rough and found.converged):
+            return Solution(weights, np.minimum.accumulate(history), found.stop, n_iter, pulls)

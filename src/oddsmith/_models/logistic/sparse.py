@@ -1,0 +1,79 @@
+"""The columns of a sparse matrix as features, without making it dense."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, hstack
+
+from oddsmith._arrays import Floats, Indices
+from oddsmith._data.batches import Tallies, row_of_entry, with_values
+from oddsmith._data.columns import Columns
+from oddsmith._errors import DataError
+from oddsmith._models.logistic.encoder import Effects, Encoder
+from oddsmith._records import require, saved
+from oddsmith._statistics.moments import ratio
+from oddsmith.families._density import Landmarks, Spell
+
+
+@saved("logistic_sparse")
+@dataclass(frozen=True, eq=False)
+class SparseNumbers(Encoder):
+    """The d columns, and then whether a cell is missing, for the columns in which training saw that."""
+
+    fills: Floats
+    """(d,) the columns' means, which stand in for missing cells."""
+    deviations: Floats
+    typical: Floats
+    """(d,) the mean of the values other than 0."""
+
+    @classmethod
+    def of(cls, columns: Indices, batch: Tallies, weights: Floats) -> "SparseNumbers":
+        values, width = batch.values, len(columns)
+        if np.abs(values.data).max(initial=0.0) > 1e140:
+            raise DataError("the matrix has values too large to square (beyond about 1e140); rescale it")
+        at, shares = values.indices, weights[row_of_entry(values)] * (values.data != 0)
+        missing, stored = weights @ batch.missing, np.bincount(at, shares, width).astype(np.float64)
+        present, sums = np.maximum(weights.sum() - missing, 0.0), weights @ values
+        fills, zeros = ratio(sums, present), (present - stored) * (stored < present * (1 - 1e-12))
+        scatter = np.bincount(at, shares * (values.data - fills[at]) ** 2, width) + zeros * fills**2
+        deviations = np.sqrt(ratio(scatter, present))
+        deviations *= deviations > 1e-14 * np.abs(fills)
+        gaps = np.flatnonzero((missing > 0) & (present > 0))
+        owners, rows = np.append(np.arange(width), gaps), np.append(stored, missing[gaps])
+        return cls(columns, owners, np.zeros(len(owners)), rows, fills, deviations, ratio(sums, stored))
+
+    def spreads(self, standardize: bool) -> Floats:
+        lines = ratio(np.sign(self.deviations), self.deviations if standardize else np.ones(1))
+        return np.append(lines, np.ones(len(self.owners) - len(lines)))
+
+    def read(self, columns: Columns) -> Tallies:
+        return columns.tallies()
+
+    def expand(self, batch: Tallies) -> csr_array:
+        values, missing, gaps = batch.values, batch.missing, self.owners[len(self.columns) :]
+        if missing.nnz:
+            values = values + with_values(missing, self.fills[missing.indices])
+        return hstack([values, missing[:, gaps]], format="csr") if len(gaps) else values
+
+    def landmarks(self, spell: Spell) -> Landmarks:
+        rows = self.rows[None, : len(self.columns)]
+        return Landmarks(self.typical, rows, lambda i, j: f"about {spell(j, self.typical[j])}")
+
+    def at_landmarks(self, probe: Floats, weights: Floats) -> Floats:
+        return (probe[:, None] * weights[: len(probe)])[None]
+
+    def feature_name(self, feature: int, spell: Spell) -> str:
+        return "missing" if feature >= len(self.columns) else ""
+
+    def effects(self) -> Effects:
+        sizes = np.append(np.abs(self.typical), np.ones(len(self.owners) - len(self.columns))) * np.sqrt(self.rows)
+        return Effects(eye_array(len(self.owners), format="csr"), self.owners, self.rows, sizes)
+
+    def form(self, column: int) -> str:
+        return "line"
+
+    def _check(self) -> None:
+        super()._check()
+        fits = self.fills.shape == self.deviations.shape == self.typical.shape == self.columns.shape
+        require(fits and len(self.owners) >= len(self.columns), "the columns of the matrix differ")
+        require(np.isfinite(self.fills).all(), "a column's mean is not finite")

@@ -1,0 +1,107 @@
+"""A fitted logistic regression, and the scorers that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from oddsmith._arrays import Floats, Indices
+from oddsmith._data.labels import Target
+from oddsmith._data.schema import Schema
+from oddsmith._models.additive import Additive, Term
+from oddsmith._models.logistic.design import by_class
+from oddsmith._models.logistic.encoder import Encoder, Weighted
+from oddsmith._models.logistic.laplace import Posterior
+from oddsmith._models.logistic.numbers import Numbers
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import require_counts
+
+
+@saved("logistic_report")
+@dataclass(frozen=True, eq=False)
+class Report:
+    """How the fit went."""
+
+    l1: float
+    l2: float
+    validation_loss: float | None
+    """Of the chosen penalty and features, if they were chosen."""
+    sharpness: float
+    ratio_power: float
+    n_iter: int
+    converged: bool
+    separated: bool
+    stop_reason: str
+    history: Floats
+
+
+@saved("logistic_regression")
+@dataclass(frozen=True, eq=False)
+class State:
+    schema: Schema
+    target: Target
+    class_weights: Floats
+    encoders: tuple[Encoder, ...]
+    weights: Floats
+    """(1 + D, C), with the intercepts first. They apply where the dense numbers are at their means."""
+    constant: Indices
+    """The columns that never varied."""
+    precision: Floats | None
+    report: Report
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def lines(self) -> list[slice]:
+        """Each encoder's lines of the weights."""
+        ends = 1 + np.cumsum([len(encoder.owners) for encoder in self.encoders])
+        return [slice(end - len(e.owners), end) for e, end in zip(self.encoders, ends.tolist(), strict=True)]
+
+    @property
+    def feature_columns(self) -> Indices:
+        """(D,) the column that each feature comes from."""
+        return np.concatenate([encoder.columns[encoder.owners] for encoder in self.encoders])
+
+    @cached_property
+    def centres(self) -> Floats:
+        """(D,) what is taken from each feature before it meets its weight."""
+        return np.concatenate([encoder.means * isinstance(encoder, Numbers) for encoder in self.encoders])
+
+    @cached_property
+    def additive(self) -> Additive:
+        weights = np.ascontiguousarray(by_class(self.weights, len(self.class_weights)))
+        bias, terms = weights[0].copy(), []
+        for encoder, lines in zip(self.encoders, self.lines, strict=True):
+            scorer = Weighted(encoder, weights[lines], encoder.means @ weights[lines])
+            bias += 0.0 if isinstance(encoder, Numbers) else scorer.offset
+            terms.append(Term(encoder.columns, encoder.read, [scorer], encoder.landmarks, encoder.words))
+        total = float(self.class_weights.sum())
+        return Additive(self.schema, bias, terms, self.class_weights / total, total, frozenset(self.constant.tolist()))
+
+    @cached_property
+    def posterior(self) -> Posterior | None:
+        return None if self.precision is None else Posterior.of(self.precision, self.weights.shape[1])
+
+    def features(self, batches: Sequence[Any], n_rows: int) -> csr_array:
+        """Return the (n, 1 + D) matrix that the weights multiply."""
+        parts = [
+            csr_array(encoder.expand(batch) - encoder.means if isinstance(encoder, Numbers) else encoder.expand(batch))
+            for encoder, batch in zip(self.encoders, batches, strict=True)
+        ]
+        return hstack([csr_array(np.ones((n_rows, 1))), *parts], format="csr")
+
+    def _check(self) -> None:
+        n_classes, n_columns = len(self.target.classes), len(self.schema.names)
+        require_counts(self.class_weights, (n_classes,), "the class counts")
+        require(self.encoders and self.class_weights.any(), "there are no features or no rows")
+        for columns in (self.constant, *(encoder.columns for encoder in self.encoders)):
+            require(columns.ndim == 1 and ((columns >= 0) & (columns < n_columns)).all(), "a column does not exist")
+        shape = self.lines[-1].stop, 1 if n_classes == 2 else n_classes
+        require(self.weights.shape == shape and np.isfinite(self.weights).all(), "the weights do not fit the features")
+        if self.precision is not None:
+            fits = self.precision.shape == (self.weights.size,) * 2 and np.isfinite(self.precision).all()
+            require(fits, "the precision does not fit the weights")
