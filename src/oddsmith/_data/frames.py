@@ -171,6 +171,8 @@ def _convert(values: Any) -> pa.Array | pa.ChunkedArray:
         return values
     if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
         return pa.chunked_array(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+        values = values.tolist()
     # Naming the type spares long documents a second pass.
     is_text = isinstance(values, list) and bool(values) and isinstance(values[0], str)
     return pa.array(values, pa.large_string() if is_text else None, from_pandas=True)

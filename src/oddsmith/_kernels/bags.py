@@ -140,3 +140,33 @@ def join_columns(
         for at in range(first, size):
             out_counts[_U(at)], line[_U(out_groups[_U(at)])] = line[_U(out_groups[_U(at)])], 0.0
         out_indptr[term + 1] = size
+
+
+@kernel
+def count_by_group(
+    indptr: Indices,
+    terms: Codes,
+    values: Floats,
+    order: Indices,
+    groups: Codes,
+    shares: Floats,
+    last: Codes,
+    ends: Indices,
+    out_groups: Codes,
+    out_counts: Floats,
+) -> None:
+    """One of two passes that sum sparse rows into a (V, K) CSR table. Row `order[m]` counts `shares[m]` times in
+    `groups[m]`, and the groups ascend, so each term's line comes out sorted.
+
+    `last` comes filled with -1. With empty outputs, each line's length is added to `ends`; otherwise `ends` holds
+    where each line starts, and is moved to where it ends.
+    """
+    for m in range(len(order)):
+        k, share = groups[m], shares[m]
+        for entry in range(indptr[order[m]], indptr[order[m] + 1]):
+            term = _U(terms[_U(entry)])
+            ends[term] += last[term] != k
+            last[term] = k
+            if len(out_counts):
+                out_groups[_U(ends[term] - 1)] = k
+                out_counts[_U(ends[term] - 1)] += share * values[_U(entry)]

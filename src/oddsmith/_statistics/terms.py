@@ -6,14 +6,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, hstack
+from scipy.sparse import coo_array, csr_array
 
 from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.batches import Bags, csr_parts, row_of_entry, sparse_rows
 from oddsmith._data.vocabulary import Vocabulary, union
 from oddsmith._errors import quote
-from oddsmith._kernels.bags import join_columns
-from oddsmith._parallel import blocks, map_ordered
+from oddsmith._kernels.bags import count_by_group, join_columns
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import ROUNDING, NotCounted, Statistics, pick_groups, require_counts, subtract
 from oddsmith._statistics.membership import Membership
@@ -33,10 +32,21 @@ class TermCounts(Statistics):
 
     @classmethod
     def of(cls, batch: Bags, membership: Membership) -> "TermCounts":
-        by_group = membership.by_group()
-        parts = blocks(membership.n_groups, -(-membership.n_groups // (1 + min(3, batch.counts.nnz >> 18))))
-        table = hstack(map_ordered(lambda groups: (by_group[groups] @ batch.counts).T, parts), format="csc")
-        return cls._build(batch.vocabulary, table.tocsr(), membership.totals())
+        order = np.argsort(membership.groups.ravel(), kind="stable")
+        members = (
+            order // membership.groups.shape[1],
+            membership.groups.ravel()[order],
+            membership.shares.ravel()[order],
+        )
+        rows, width = csr_parts(batch.counts), batch.counts.shape[1]
+        indptr = np.zeros(width + 1, np.int64)
+        count_by_group(*rows, *members, np.full(width, -1, np.int32), indptr[1:], np.zeros(0, np.int32), np.zeros(0))
+        np.cumsum(indptr, out=indptr)
+        groups, counts = np.empty(indptr[-1], np.int32), np.zeros(indptr[-1])
+        count_by_group(*rows, *members, np.full(width, -1, np.int32), indptr[:-1].copy(), groups, counts)
+        counted = cls(batch.vocabulary, indptr, groups, counts, membership.totals())
+        is_compact = counts.all() and (batch.vocabulary is None or (indptr[1:] > indptr[:-1]).all())
+        return counted if is_compact else cls._build(batch.vocabulary, counted.table, counted.documents)
 
     @classmethod
     def _build(cls, vocabulary: Vocabulary | None, table: csr_array, documents: Floats) -> "TermCounts":

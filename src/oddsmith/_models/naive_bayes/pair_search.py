@@ -41,7 +41,7 @@ class PairSearch:
             codes, labels = discrete(frame, counts.product.schema, j, eligible[j])
             columns.append(_Column(j, eligible[j], np.array(codes, np.int32), len(labels)))
         self._membership, self._untried = membership, list(combinations(columns, 2))
-        self.threshold = 3.0 + float(np.log(max(len(self._untried), 1)))
+        self.threshold = 5.0 + float(np.log(max(len(self._untried), 1)))
         """The nats that a pair must save: the best of many useless ones saves about the logarithm of their number."""
 
     def next_pairs(self, probabilities: Floats) -> list[Pair]:

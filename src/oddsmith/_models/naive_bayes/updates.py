@@ -10,6 +10,10 @@ from oddsmith._models.naive_bayes.counts import ClassCounts
 from oddsmith._models.naive_bayes.state import State
 from oddsmith._statistics.base import MOST_TABLE_CELLS
 
+_ALWAYS_WAITING = 2_000_000
+"""The counts that may wait beside a model however small, some tens of megabytes."""
+_BATCH_OVERHEAD = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
@@ -43,11 +47,13 @@ class Updates:
     def plus(self, counts: ClassCounts, decay: float, target: Target, class_prior: Floats | None) -> "State | Updates":
         """Add a batch. Merging waits until the batches outweigh the model, which spreads its cost evenly over them."""
         values = self.values + counts.size / len(counts.target.classes)
-        updates = Updates(
-            self.base, target, class_prior, _Batch(counts, decay, self.latest), self.size + counts.size, values
-        )
+        size = self.size + counts.size + _BATCH_OVERHEAD
+        updates = Updates(self.base, target, class_prior, _Batch(counts, decay, self.latest), size, values)
         # A merge that might pass a limit cannot wait: it must fail here, while the model can stay as it was.
-        is_due = updates.size > 4 * self.base.counts.size or values * len(target.classes) > MOST_TABLE_CELLS
+        is_due = (
+            updates.size > 4 * self.base.counts.size + _ALWAYS_WAITING
+            or values * len(target.classes) > MOST_TABLE_CELLS
+        )
         return updates.settled if is_due else updates
 
     @cached_property
