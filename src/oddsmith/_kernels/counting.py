@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddsmith._arrays import Codes, Floats
+from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._kernels.compiler import kernel
 
 _U = np.uint64
@@ -16,6 +16,16 @@ def add_counts(codes: Codes, groups: Codes, shares: Floats, counts: Floats) -> N
             if codes[i, j] >= 0:
                 for m in range(groups.shape[1]):
                     counts[_U(codes[i, j]), _U(groups[i, m])] += shares[i, m]
+
+
+@kernel
+def add_entries(indptr: Indices, columns: Codes, values: Floats, groups: Codes, shares: Floats, sums: Floats) -> None:
+    """sums[j, groups[i, m]] += shares[i, m] * (sparse rows)[i, j]."""
+    for i in range(len(indptr) - 1):
+        for entry in range(indptr[i], indptr[i + 1]):
+            column, value = _U(columns[_U(entry)]), values[_U(entry)]
+            for m in range(groups.shape[1]):
+                sums[column, _U(groups[i, m])] += shares[i, m] * value
 
 
 @kernel

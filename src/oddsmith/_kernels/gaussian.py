@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddsmith._arrays import Codes, Floats
-from oddsmith._kernels.compiler import kernel, vector_kernel
+from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
 
 
 @vector_kernel
@@ -12,6 +12,23 @@ def count_infinite(values: Floats) -> int:
     for i in range(len(values)):
         count += abs(values[i]) == np.inf
     return count
+
+
+@inlined
+def _weighted_gap(values: Floats, shares: Floats, count: int, origin: float) -> float:
+    total = 0.0
+    for i in range(count):
+        total += shares[i] * (values[i] - origin)
+    return total
+
+
+@inlined
+def _weighted_squares(values: Floats, shares: Floats, count: int, origin: float) -> float:
+    total = 0.0
+    for i in range(count):
+        gap = values[i] - origin
+        total += shares[i] * gap * gap
+    return total
 
 
 @kernel
@@ -29,6 +46,50 @@ def add_moments(values: Floats, groups: Codes, shares: Floats, weight: Floats, m
                     weight[k, j] = before + added
                     mean[k, j] = centre + part * gap
                     scatter[k, j] += before * part * gap * gap
+
+
+@vector_kernel
+def add_soft_moments(values: Floats, shares: Floats, weight: Floats, mean: Floats, scatter: Floats) -> None:
+    """The same for (n, K) shares: two passes over each transposed tile, which is then merged by Chan's formula."""
+    size = 256
+    columns, owns, masked = np.empty((values.shape[1], size)), np.empty((shares.shape[1], size)), np.empty(size)
+    seen, totals = np.empty(size), np.empty(shares.shape[1])
+    for first in range(0, values.shape[0], size):
+        count = min(size, values.shape[0] - first)
+        tile, tile_shares = values[first : first + count], shares[first : first + count]
+        for i in range(count):
+            for j in range(values.shape[1]):
+                columns[j, i] = tile[i, j]
+            for k in range(shares.shape[1]):
+                owns[k, i] = tile_shares[i, k]
+        for k in range(shares.shape[1]):
+            added = 0.0
+            for i in range(count):
+                added += owns[k, i]
+            totals[k] = added
+        for j in range(values.shape[1]):
+            x, n_seen = columns[j], 0.0
+            for i in range(count):
+                seen[i] = 1.0 if x[i] == x[i] else 0.0
+                x[i] = x[i] if x[i] == x[i] else 0.0
+                n_seen += seen[i]
+            for k in range(shares.shape[1]):
+                own, added = owns[k], totals[k]
+                if n_seen < count:
+                    added = 0.0
+                    for i in range(count):
+                        masked[i] = own[i] * seen[i]
+                        added += masked[i]
+                    own = masked
+                if added > 0:
+                    # Measuring from a value that counts keeps a constant column's mean exact.
+                    before = weight[k, j]
+                    origin = mean[k, j] if before > 1e-3 * added else x[own[:count].argmax()]
+                    centre = origin + _weighted_gap(x, own, count, origin) / added
+                    gap, part = centre - mean[k, j], added / (before + added)
+                    scatter[k, j] += _weighted_squares(x, own, count, centre) + before * part * gap * gap
+                    mean[k, j] = mean[k, j] + part * gap if part < 0.5 else centre - before / (before + added) * gap
+                    weight[k, j] += added
 
 
 @vector_kernel

@@ -11,7 +11,17 @@ from oddsmith._data.names import find_column
 from oddsmith._data.schema import Schema
 from oddsmith._errors import DataError, OptionError, listing, quote
 from oddsmith._parallel import map_ordered
-from oddsmith.families import Bernoulli, Binned, Categorical, Family, Gaussian, Geometric, Multinomial, Poisson
+from oddsmith.families import (
+    Bernoulli,
+    Binned,
+    Categorical,
+    Family,
+    Gaussian,
+    Geometric,
+    Multinomial,
+    MultivariateGaussian,
+    Poisson,
+)
 
 Choice: TypeAlias = Family | str
 Choices: TypeAlias = Choice | Mapping[Any, Choice] | None
@@ -21,6 +31,7 @@ NAMED_CHOICES: dict[str, Family | Kind] = {
     "ignore": Kind.ID,
     **{type(f).__name__.lower(): f for f in (Bernoulli(), Binned(), Categorical(), Gaussian(), Geometric())},
     "multinomial": Multinomial(),
+    "multivariate-gaussian": MultivariateGaussian(),
     "poisson": Poisson(),
 }
 

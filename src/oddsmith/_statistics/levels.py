@@ -96,6 +96,8 @@ class LevelCounts(Statistics):
         return np.bincount(self.vocabulary.tags, minlength=self.n_columns) > 1
 
     def align(self, batch: Levels) -> Levels:
+        if batch.vocabulary is self.vocabulary:
+            return batch
         return Levels(self.find(batch.vocabulary).take(batch.codes), self.vocabulary)
 
     def find(self, labels: Vocabulary) -> Codes:

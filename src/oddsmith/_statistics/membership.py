@@ -50,7 +50,18 @@ class Membership:
         """What leave-one-out takes of each labelled row: one copy, so that weight 2 equals a repeated row."""
         return np.minimum(self.weights, 1.0)
 
+    @property
+    def is_soft(self) -> bool:
+        """Whether `shares` has a column for each of several groups."""
+        return self.groups.shape[1] == self.n_groups > 1
+
+    def dense(self) -> Floats:
+        """Return the (n, K) shares."""
+        return self.shares if self.is_soft else (self.groups == np.arange(self.n_groups)) * self.shares
+
     def totals(self) -> Floats:
+        if self.is_soft:
+            return np.einsum("nk->k", self.shares)
         return np.bincount(self.groups.ravel(), self.shares.ravel(), self.n_groups).astype(np.float64)
 
     def by_group(self) -> csr_array:

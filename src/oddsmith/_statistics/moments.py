@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._errors import DataError
-from oddsmith._kernels.gaussian import add_moments
+from oddsmith._kernels.gaussian import add_moments, add_soft_moments
 from oddsmith._parallel import blocks, map_ordered
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import NotCounted, Statistics, pick_groups, require_counts, subtract
@@ -35,7 +35,10 @@ class Moments(Statistics):
     def of(cls, values: Floats, membership: Membership) -> "Moments":
         def block(rows: slice) -> Moments:
             weight, mean, scatter = np.zeros((3, membership.n_groups, values.shape[1]))
-            add_moments(values[rows], membership.groups[rows], membership.shares[rows], weight, mean, scatter)
+            if membership.is_soft:
+                add_soft_moments(values[rows], membership.shares[rows], weight, mean, scatter)
+            else:
+                add_moments(values[rows], membership.groups[rows], membership.shares[rows], weight, mean, scatter)
             return cls(weight, mean, scatter)
 
         size = max((1 << 21) // values.shape[1], 64 * membership.n_groups)
@@ -62,7 +65,7 @@ class Moments(Statistics):
 
     def pooled(self) -> "Moments":
         """Return the moments of all groups together, as one group."""
-        return self._sum(axis=-2, keep=True)
+        return self if self.weight.shape[-2] == 1 else self._sum(axis=-2, keep=True)
 
     def _sum(self, axis: int, keep: bool) -> "Moments":
         weight = self.weight.sum(axis, keepdims=True)

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from scipy.sparse import csr_array
+
 from oddsmith._arrays import Flags, Floats, Indices
-from oddsmith._data.batches import Tallies
+from oddsmith._data.batches import Tallies, csr_parts
+from oddsmith._kernels.counting import add_entries
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import (
     ROUNDING,
@@ -29,10 +32,14 @@ class Sums(Statistics):
 
     @classmethod
     def of(cls, batch: Tallies, membership: Membership) -> "Sums":
-        by_group, rows = membership.by_group(), membership.totals()[:, None]
-        total = count_table(batch.values.shape[1], membership.n_groups).T.copy()
-        (by_group @ batch.values).toarray(out=total)
-        weight = rows - (by_group @ batch.missing).toarray()
+        def summed(cells: csr_array) -> Floats:
+            sums = count_table(cells.shape[1], membership.n_groups)
+            if cells.nnz:
+                add_entries(*csr_parts(cells), membership.groups, membership.shares, sums)
+            return sums.T.copy()
+
+        rows = membership.totals()[:, None]
+        weight, total = rows - summed(batch.missing), summed(batch.values)
         return cls(weight * (weight > ROUNDING * rows), total)
 
     @property

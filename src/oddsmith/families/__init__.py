@@ -1,7 +1,8 @@
 """Families of distributions: a prior and options, with nothing learned. Any of them fits any generative model.
 
 In every family `alpha` is the prior's weight in pseudo-counts, and `alpha=0` gives the maximum-likelihood estimate.
-`alpha="auto"` lets a calibrated model tune it; otherwise it means 1, or 0 for `Gaussian`.
+`alpha="auto"` lets a calibrated model tune it; otherwise it means 1, or 0 for the Gaussians. In a mixture it means
+0.1, or 0.01 where the prior is counted in rows.
 """
 
 from oddsmith.families._base import Family
@@ -10,6 +11,7 @@ from oddsmith.families._categorical import Categorical
 from oddsmith.families._counts import Bernoulli, Binomial, Geometric, Poisson
 from oddsmith.families._gaussian import Gaussian
 from oddsmith.families._multinomial import Multinomial
+from oddsmith.families._multivariate import MultivariateGaussian
 from oddsmith.families._text import Text
 
 __all__ = [
@@ -21,6 +23,7 @@ __all__ = [
     "Gaussian",
     "Geometric",
     "Multinomial",
+    "MultivariateGaussian",
     "Poisson",
     "Text",
 ]

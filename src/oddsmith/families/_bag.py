@@ -101,6 +101,12 @@ class BagDensity(Density):
             add_sparse_product(*csr_parts(present), *table, np.ones_like(self.gains), known)
             out[(known < present.sum(axis=1)[:, None]) & (self.sizes > 0)] = -np.inf
 
+    def log_prior(self) -> float:
+        if not self.alpha or not (n_terms := int(self.alive.sum())):
+            return 0.0
+        gains = self.gains if self.alive.all() else self.gains[np.repeat(self.alive, np.diff(self.statistics.indptr))]
+        return self.alpha * float(gains.sum() + n_terms * (self.floor + np.log(n_terms)).sum())
+
     def log_evidence(self) -> float:
         if not self.alpha:
             return -np.inf

@@ -52,6 +52,8 @@ class Family(View):
     """The kinds of column that it reads; a column that looks like another kind is read as the first."""
     _textbook_alpha: ClassVar[float] = 1.0
     _tuned_alphas: ClassVar[tuple[float, ...]] = (1.0,)
+    _latent_alpha: ClassVar[float] = 0.1
+    """What "auto" means where the groups are hidden: enough to stop a collapse, too little to blur them."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.alpha, str) and self.alpha == "auto"):
@@ -79,6 +81,14 @@ class Family(View):
     @abstractmethod
     def _summarize(self, batch: Any, membership: Membership) -> Statistics:
         """Return the batch's statistics by group."""
+
+    def _summarize_expected(self, batch: Any, membership: Membership, current: Density | None) -> Statistics:
+        """Return the statistics of an E-step, for which `current` may say what missing cells are expected to hold."""
+        return self._summarize(batch, membership)
+
+    def _latent_view(self, pooled: Any) -> View:
+        """Return how EM reads the statistics, with every choice that depends on the data fixed from all rows'."""
+        return replace(self, alpha=self._latent_alpha) if self.alpha == "auto" else self
 
     def _log_base(self, batch: Any) -> Floats | float:
         """Return the part of each row's log density that has no parameter in it, and that densities leave out."""

@@ -16,19 +16,21 @@ from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics
 from oddsmith._statistics.histograms import Histogram, Histograms
 from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import ratio
 from oddsmith.families._base import Family, HeldOut, View
 from oddsmith.families._cuts import cuts_at, partition, quantile_borders
-from oddsmith.families._density import Landmarks, Spell, draw
+from oddsmith.families._density import Landmarks, Spell, draw, guesses
 from oddsmith.families._level_table import MISSING_CHOICES, LevelTable, Missing
 from oddsmith.families._trend import Trend
 
 _TUNED_ALPHA = 0.1
+_LATENT_BINS = 10
 
 
 @saved("binned")
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Binned(Family):
-    """A histogram for each column, with the cuts that describe the labels most briefly.
+    """A histogram for each column, with the cuts that describe the labels most briefly; in a mixture, its deciles.
 
     A column that says nothing about the labels gets no cut. In a calibrated model, smooth trends through the same
     counts are weighed beside the bins.
@@ -66,6 +68,10 @@ class Binned(Family):
     ) -> HeldOut:
         density = self._estimate(statistics)
         return density.leave_one_out(density.counts_at(density.codes(batch)), membership)
+
+    def _latent_view(self, pooled: Histograms) -> View:
+        cuts = tuple(cuts_at(column, quantile_borders(column, _LATENT_BINS)) for column in pooled.columns)
+        return Bins(cuts, self._latent_alpha if self.alpha == "auto" else self.alpha, self.missing == "level")
 
     def _views(self, statistics: Histograms) -> Sequence[View]:
         bins = self._bins(statistics, _TUNED_ALPHA if self.alpha == "auto" else self.alpha, self.missing != "skip")
@@ -150,6 +156,18 @@ class BinnedDensity(LevelTable):
             return "missing" if i >= len(lows) else " to ".join(dict.fromkeys([spell(j, lows[i]), spell(j, highs[i])]))
 
         return Landmarks(probe, rows, label)
+
+    def fill(self, batch: Floats, shares: Floats) -> list[pa.Array]:
+        """The bins' means, weighted by their probabilities."""
+        means = np.full(batch.shape, np.nan)
+        for j, (cuts, histogram) in enumerate(zip(self.cuts, self.histograms.columns, strict=True)):
+            if len(histogram.keys):
+                bins, rows = np.searchsorted(cuts, histogram.centres), histogram.counts.sum(axis=1)
+                chances = (
+                    self.probabilities[self._first_level[j] + bins] * (rows / np.bincount(bins, rows)[bins])[:, None]
+                )
+                means[:, j] = ratio(shares @ (histogram.centres @ chances), shares @ chances.sum(axis=0))
+        return guesses(means, np.isnan(batch) & ~np.isnan(means))
 
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
         """Draw a bin by the group, then one of the values seen in that bin."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from oddsmith._arrays import Codes
+from oddsmith._arrays import Codes, Floats
 from oddsmith._data.batches import Levels
 from oddsmith._data.columns import Columns
 from oddsmith._data.kinds import Kind
@@ -88,6 +88,17 @@ class CategoricalDensity(LevelTable):
         codes[rank, self.column[shown]] = shown
         probe = Levels(codes, self.vocabulary)
         return Landmarks(probe, np.append(rows, 0.0)[codes], lambda i, j: self.level_name(codes[i, j], spell))
+
+    def fill(self, batch: Levels, shares: Floats) -> list[pa.Array]:
+        """The likeliest label."""
+        missing, columns = (np.diff(batch.vocabulary.offsets) == 0)[batch.codes], []
+        for j, gaps in enumerate(missing.T):
+            levels = np.flatnonzero((self.column == j) & (np.diff(self.vocabulary.offsets) > 0))
+            best = np.zeros(len(gaps), np.int64)
+            if len(levels):
+                best[gaps] = levels[(shares[gaps] @ self.probabilities[levels].T).argmax(axis=1)]
+            columns.append(self.vocabulary.strings.take(pa.array(best, mask=~gaps | (len(levels) == 0))))
+        return columns
 
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
         columns = []

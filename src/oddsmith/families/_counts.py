@@ -150,6 +150,7 @@ class Poisson(_Counting):
     """
 
     _density = PoissonDensity
+    _latent_alpha = 0.01
 
     def _read(self, columns: Columns) -> Tallies:
         return self._checked(columns, columns.tallies(), 2**53, "a whole number from 0")

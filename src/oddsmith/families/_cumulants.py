@@ -45,3 +45,18 @@ def of_gaussian(posterior: NormalInverseGamma, value: Floats) -> Floats:
     first = -(v + np.log(2 * np.pi * posterior.scale)) / 2 - shape * q
     others = np.stack([first, v**2 / 2 + shape * squares - q, 1.5 * squares - v**3 - 2 * shape * cubes])
     return others + of_log_gamma(shape * np.ones((1,) * (q.ndim - 2) + shape.shape[-2:]), 0.5)
+
+
+def of_joint_gaussian(kappa: Floats, freedom: Floats, seen: Floats, distance: Floats, log_det: Floats) -> Floats:
+    """Of (n, K) rows with `seen` cells each, at these Mahalanobis distances from a covariance with this determinant.
+
+    By Bartlett's decomposition the direction of the row is a one-column problem, and each other direction adds the
+    logarithm of a chi-square for the determinant and a chi-square for the doubt about the mean.
+    """
+    v, others = 1 / np.maximum(kappa, LIGHTEST_PRIOR), np.maximum(seen[:, 0].astype(np.int64) - 1, 0)
+    along = NormalInverseGamma(np.zeros(()), kappa, (freedom + others[:, None]) / 2, freedom / 2)
+    each = of_log_gamma((freedom + np.arange(others.max(initial=0))[:, None]) / 2, 0.5)
+    each += np.stack([-(v + np.log(np.pi * freedom)) / 2, v**2 / 2, -(v**3)])[:, None]
+    total = of_gaussian(along, np.sqrt(distance)) + np.pad(each.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))[:, others]
+    total[0] -= log_det / 2
+    return total * (seen > 0)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
-from oddsmith._arrays import Codes, Floats
+from oddsmith._arrays import Codes, Flags, Floats
 from oddsmith._parallel import blocks
 
 Spell = Callable[[int, float], str]
@@ -58,6 +58,34 @@ class Density(ABC):
     @abstractmethod
     def add_log_density(self, batch: Any, out: Floats) -> None:
         """Add each row's log densities, less the family's log base, to an (n, K) block."""
+
+    @abstractmethod
+    def log_prior(self) -> float:
+        """Return the penalty that these estimates maximise beside the log likelihood: at most 0, and 0 with no prior.
+
+        It is the log likelihood of the prior's imaginary rows, less the best that they could have.
+        """
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether only a floor keeps the density finite."""
+        return False
+
+    @property
+    def log_outcomes(self) -> float:
+        """The logarithm of how many different rows there can be."""
+        return np.inf
+
+    def mean_and_covariance(self) -> tuple[Floats, Floats] | None:
+        """Return the (K, d) and (K, d, d) parameters, if the density is Gaussian."""
+        return None
+
+    def fill(self, batch: Any, shares: Floats) -> list[pa.Array]:
+        """Guess the missing cells of rows with (n, K) memberships: an array a column, null in all other cells.
+
+        This batch is not aligned, since that would hide which cells are missing. A density with no guess returns [].
+        """
+        return []
 
     @abstractmethod
     def log_evidence(self) -> float:
@@ -110,6 +138,11 @@ class ColumnDensity(Density):
 
     def at_landmarks(self, probe: Any) -> Floats:
         return self.by_column(probe)
+
+
+def guesses(values: Floats, missing: Flags) -> list[pa.Array]:
+    """Return the result of `fill` from (n, d) numbers."""
+    return [pa.array(column, mask=~gaps) for column, gaps in zip(values.T, missing.T, strict=True)]
 
 
 def difference(first: Floats, second: Floats) -> Floats:

@@ -29,7 +29,7 @@ class Gaussian(Family):
     A column that is constant is skipped.
 
     Args:
-        alpha: The prior's weight in rows. "auto" is 0, or 1 in a calibrated model.
+        alpha: The prior's weight in rows. "auto" is 0, or 1 in a calibrated model, or 0.01 in a mixture.
         tied: Whether all groups share one variance.
     """
 
@@ -37,6 +37,7 @@ class Gaussian(Family):
 
     _kinds = (Kind.NUMBER, Kind.DATE, Kind.FLAG)
     _textbook_alpha = 0.0
+    _latent_alpha = 0.01
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,25 +53,35 @@ class Gaussian(Family):
         return isinstance(statistics, Moments)
 
     def _estimate(self, statistics: Moments, predictive: bool = False) -> GaussianDensity:
-        pooled = statistics.pooled()
-        live = statistics.varies()[..., None, :]
-        spread = np.where(live, ratio(pooled.scatter, pooled.weight), 1.0)
-        # A group with no value in a column has only the prior to go on, so that cannot weigh nothing.
-        alpha = np.where(statistics.weight > 0, self._alpha, self._alpha or (1e-100 if self.tied else 1.0))
-        prior = NormalInverseGamma(pooled.mean, alpha, alpha / 2, alpha * spread / 2)
-        mean, kappa, shape, scale = prior.updated(statistics)
-        if self.tied:
-            shape, scale = (np.broadcast_to(part.sum(-2, keepdims=True), mean.shape) for part in (shape, scale))
-        posterior = NormalInverseGamma(
-            mean, kappa, shape, np.maximum(scale, shape * np.maximum(VARIANCE_FLOOR * spread, 1e-200))
-        )
-        kind = StudentDensity if predictive else GaussianDensity
-        return kind(prior if self._alpha else None, posterior, live.astype(np.float64), self.tied)
+        return independent_normals(statistics, self._alpha, predictive, tied=self.tied)
 
     def _leave_one_out(
         self, statistics: Moments, batch: Floats, membership: Membership, predictive: bool = False
     ) -> HeldOut:
         return HeldOut(self._estimate(without_own_row(statistics, batch, membership), predictive).by_column(batch))
+
+
+def independent_normals(
+    moments: Moments, alpha: float, predictive: bool, *, tied: bool = False, spherical: bool = False
+) -> GaussianDensity:
+    """Estimate a normal for each group and column. `tied` shares a variance among groups, `spherical` among columns."""
+    pooled = moments.pooled()
+    live = pooled.varies()[..., None, :]
+    spread = np.where(live, ratio(pooled.scatter, pooled.weight), 1.0)
+    # A group with no value in a column has only the prior to go on, so that cannot weigh nothing.
+    rows = np.where(moments.weight > 0, alpha, alpha or (1e-100 if tied or spherical else 1.0))
+    prior = NormalInverseGamma(pooled.mean, rows, rows / 2, rows * spread / 2)
+    mean, kappa, shape, scale = prior.updated(moments)
+    if tied:
+        shape, scale = (np.broadcast_to(part.sum(-2, keepdims=True), mean.shape) for part in (shape, scale))
+    if spherical:
+        shape, scale = (np.where(live, (part * live).sum(-1, keepdims=True), part) for part in (shape, scale))
+        spread = np.where(live, (spread * live).max(-1, keepdims=True), 1.0)
+    floor = shape * np.maximum(VARIANCE_FLOOR * spread, 1e-200)
+    posterior = NormalInverseGamma(mean, kappa, shape, np.maximum(scale, floor))
+    kind, floored = StudentDensity if predictive else GaussianDensity, bool(((scale < floor) & live).any())
+    known = pooled.weight > 0
+    return kind(prior if alpha else None, posterior, live.astype(np.float64), tied, None, spherical, floored, known)
 
 
 def without_own_row(moments: Moments, values: Floats, membership: Membership) -> Moments:

@@ -65,7 +65,7 @@ class LevelTable(ColumnDensity):
     def _log_table(self) -> Floats:
         """With a last line of zeros, which the code -1 finds."""
         weights = (self.weights[self.column] * self.counts.any(axis=1))[:, None]
-        return np.pad(times(weights, log(self.probabilities)), ((0, 1), (0, 0)))
+        return np.vstack([times(weights, log(self.probabilities)), np.zeros(self.counts.shape[1])])
 
     @property
     def n_parameters(self) -> int:
@@ -95,6 +95,16 @@ class LevelTable(ColumnDensity):
         totals *= totals > ROUNDING * self.totals
         # A level that only this row has would be unseen, and so skipped.
         return HeldOut(times(counts.any(axis=2, keepdims=True), log(self._smoothed(counts, totals, self.n_levels))))
+
+    def log_prior(self) -> float:
+        if not self.alpha:
+            return 0.0
+        seen = self.counts.any(axis=1)
+        return self.alpha * float(np.log(self.probabilities[seen] * self.n_levels[self.column[seen], None]).sum())
+
+    @property
+    def log_outcomes(self) -> float:
+        return float(np.log(np.maximum(self.n_levels, 1)).sum())
 
     def log_evidence(self) -> float:
         if not self.alpha:

@@ -21,7 +21,18 @@ from oddsmith._statistics.conjugacy import beta_log_evidence, gamma_log_evidence
 from oddsmith._statistics.moments import ratio
 from oddsmith._statistics.sums import Sums
 from oddsmith.families._cumulants import LIGHTEST_PRIOR, of_log_gamma, of_poisson
-from oddsmith.families._density import ColumnDensity, Landmarks, Posterior, Spell, beta_quantile, log, powers, times
+from oddsmith.families._density import (
+    ColumnDensity,
+    Landmarks,
+    Posterior,
+    Spell,
+    beta_quantile,
+    difference,
+    guesses,
+    log,
+    powers,
+    times,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +90,7 @@ class LinearDensity(ColumnDensity, ABC):
         return replace(self, weights=weights[:, 0])
 
     def _product(self, batch: Tallies, each: Floats, rest: Floats) -> Floats:
-        observed = rest.sum(axis=1) - batch.missing @ rest.T
+        observed = rest.sum(axis=1) - (batch.missing @ rest.T if batch.missing.nnz else 0.0)
         return batch.values @ (each - self.slope * rest).T + self.trials * observed
 
     def add_log_density(self, batch: Tallies, out: Floats) -> None:
@@ -103,6 +114,26 @@ class LinearDensity(ColumnDensity, ABC):
             first, second = (np.maximum(part, 1e-200) for part in self.posterior)
             return (self.weights * self._log_marginal(first, second, counts, others)).transpose(0, 2, 1)
         return (times(counts, self._terms[0]) + times(others, self._terms[1])).transpose(0, 2, 1)
+
+    def log_prior(self) -> float:
+        if not self.prior[1].all():
+            return 0.0
+        first, second = self.prior
+        # A column of zeros, or with no value, has a prior with no events.
+        events = (first > 0) & (self.posterior[0] > 0)
+        each, rest = self._logs()
+        best_each, best_rest = replace(self, seen=(np.zeros(()), np.zeros(())))._logs()
+        return float((first * difference(each, np.where(events, best_each, each)) + second * (rest - best_rest)).sum())
+
+    @property
+    def log_outcomes(self) -> float:
+        return len(self.weights) * np.log(self.trials + 1) if self.slope else np.inf
+
+    def fill(self, batch: Tallies, shares: Floats) -> list[pa.Array]:
+        """The expected count, rounded."""
+        first, second = self.posterior
+        means = self.least + self.trials * ratio(first, second + self.slope * first)
+        return guesses(np.round(shares @ means), (batch.missing.toarray() > 0) & np.any(self.seen, axis=(0, 1)))
 
     def log_evidence(self) -> float:
         if not self.prior[1].all():

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import gammainccinv, gammaln, stdtrit
 
-from oddsmith._arrays import Codes, Floats
+from oddsmith._arrays import Codes, Flags, Floats
 from oddsmith._kernels.gaussian import add_log_density
 from oddsmith._statistics.conjugacy import NormalInverseGamma, log_rising
 from oddsmith._statistics.moments import Moments, ratio
 from oddsmith.families._cumulants import of_gaussian
-from oddsmith.families._density import ColumnDensity, Landmarks, Posterior, Spell, powers
+from oddsmith.families._density import ColumnDensity, Landmarks, Posterior, Spell, guesses, powers
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,10 @@ class GaussianDensity(ColumnDensity):
     tied: bool
     bounds: tuple[Floats, Floats] | None = None
     """Values beyond these are scored as if they lay on them."""
+    spherical: bool = False
+    floored: bool = False
+    known: Flags | bool = True
+    """(1, d) which columns had any value."""
 
     @property
     def mean(self) -> Floats:
@@ -39,12 +43,21 @@ class GaussianDensity(ColumnDensity):
 
     @property
     def n_parameters(self) -> int:
-        return int(np.count_nonzero(self.weights)) * (len(self.mean) + (1 if self.tied else len(self.mean)))
+        d, n_groups = int(np.count_nonzero(self.weights)), len(self.mean)
+        return d * n_groups + (min(d, 1) if self.spherical else d) * (1 if self.tied else n_groups)
+
+    @property
+    def collapsed(self) -> bool:
+        return self.floored
+
+    def mean_and_covariance(self) -> tuple[Floats, Floats]:
+        return self.mean, (self.variance * (self.weights > 0))[:, :, None] * np.eye(self.mean.shape[1])
 
     @property
     def weight_shape(self) -> tuple[int, int]:
         return self.mean.shape[1], 1
 
+    @cached_property
     def _parabola(self) -> tuple[Floats, Floats]:
         """log density = peak - curvature * (x - mean)^2."""
         return self.weights / (2 * self.variance), -0.5 * self.weights * np.log(2 * np.pi * self.variance)
@@ -55,10 +68,10 @@ class GaussianDensity(ColumnDensity):
         return values
 
     def add_log_density(self, batch: Floats, out: Floats) -> None:
-        add_log_density(self._bounded(batch), *map(np.ascontiguousarray, (self.mean, *self._parabola())), out)
+        add_log_density(self._bounded(batch), *map(np.ascontiguousarray, (self.mean, *self._parabola)), out)
 
     def by_column(self, batch: Floats) -> Floats:
-        curvature, peak = self._parabola()
+        curvature, peak = self._parabola
         gap = self._bounded(batch)[:, None, :] - self.mean
         with np.errstate(over="ignore"):
             return np.where(np.isnan(gap), 0.0, peak - curvature * gap * gap).transpose(0, 2, 1)
@@ -76,6 +89,16 @@ class GaussianDensity(ColumnDensity):
         values = rng.normal(self.mean[groups], np.sqrt(self.variance[groups]) * (self.weights > 0))
         return [pa.array(column) for column in values.T]
 
+    def fill(self, batch: Floats, shares: Floats) -> list[pa.Array]:
+        return guesses(shares @ self.mean, np.isnan(batch) & self.known)
+
+    def log_prior(self) -> float:
+        if (prior := self.prior) is None:
+            return 0.0
+        narrowing = prior.scale / prior.shape / self.variance
+        divergence = narrowing - 1 - np.log(narrowing) + (self.mean - prior.mean) ** 2 / self.variance
+        return -float((prior.kappa * divergence * (self.weights > 0)).sum()) / 2
+
     def log_evidence(self) -> float:
         if self.prior is None:
             return -np.inf
@@ -83,7 +106,11 @@ class GaussianDensity(ColumnDensity):
         rows = after.kappa - prior.kappa
         means = (np.log(prior.kappa / after.kappa) - rows * np.log(2 * np.pi)).sum(axis=0) / 2
         shape, scale = (part.sum(axis=0, keepdims=True) if self.tied else part for part in (prior.shape, prior.scale))
+        if self.spherical and (live := self.weights > 0).any():
+            shape, scale = ((part * live).sum(axis=1, keepdims=True) for part in (shape, scale))
         variances = shape * np.log(scale) - gammaln(shape) + gammaln(after.shape) - after.shape * np.log(after.scale)
+        if self.spherical:
+            variances /= max(np.count_nonzero(self.weights), 1)
         return float((means + (variances[0] if self.tied else variances.sum(axis=0))) @ (self.weights[0] > 0))
 
     def cumulants(self, batch: Floats, least_alpha: float) -> Floats:

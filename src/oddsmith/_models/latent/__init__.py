@@ -1,0 +1,1 @@
+"""What models with hidden groups share: mixtures, and the emissions of hidden Markov models."""

@@ -1,0 +1,105 @@
+"""Writing a model's guesses into the missing cells of a table, in the form that the table came in."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith._arrays import Floats
+from oddsmith._data.cells import Cells
+from oddsmith._data.columns import parse
+from oddsmith._data.frames import Frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.levels import to_levels, to_text
+from oddsmith._data.matrix import Matrix
+from oddsmith._data.parsed import as_dates
+from oddsmith._data.schema import Schema
+from oddsmith._data.table import Table
+
+
+def filled(data: Any, frame: Frame, aligned: Frame, schema: Schema, guesses: Mapping[int, pa.Array]) -> Any:
+    """Return a copy of `data`, which `frame` wraps. `guesses` are by the schema's columns, and null where not needed."""
+    if isinstance(frame, Matrix):
+        return _filled_matrix(frame, guesses)
+    columns = {cells.name: cells.values for cells in frame.columns}
+    changed = {
+        aligned.names[j]: _filled_column(aligned.cells(j), schema.kinds[j], guess)
+        for j, guess in guesses.items()
+        if aligned.names[j] in columns
+    }
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(data, pandas.DataFrame):
+        copy = data.copy()
+        for position, name in enumerate(columns):
+            if name in changed:
+                copy.isetitem(position, _like_series(changed[name], data.iloc[:, position]))
+        return copy
+    if polars and isinstance(data, polars.DataFrame):
+        return data.with_columns([polars.Series(name, values) for name, values in changed.items()])
+    if isinstance(data, pa.Table):
+        columns = dict(zip(columns, data.columns, strict=True))
+    if frame.named or isinstance(data, Table):
+        return pa.table(columns | changed)
+    cells = [values.to_pylist() for values in (columns | changed).values()]
+    is_numeric = all(pa.types.is_floating(v.type) or pa.types.is_integer(v.type) for v in (columns | changed).values())
+    return np.array(cells, np.float64 if is_numeric else object).T
+
+
+def _numbers(guess: pa.Array) -> Floats:
+    return guess.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _filled_matrix(frame: Matrix, guesses: Mapping[int, pa.Array]) -> Any:
+    values = frame.values.copy()
+    for j, guess in guesses.items():
+        rows, known = np.flatnonzero(guess.is_valid()), guess.drop_null()
+        labels = known.to_pylist() if pa.types.is_large_string(known.type) else None
+        values[rows, np.full(len(rows), j)] = _numbers(known) if labels is None else [_as_number(v) for v in labels]
+    return values
+
+
+def _as_number(label: str) -> float:
+    try:
+        return float({"yes": "1", "no": "0"}.get(label, label))
+    except ValueError:
+        return np.nan
+
+
+def _filled_column(cells: Cells, kind: Kind, guess: pa.Array) -> pa.Array:
+    if kind in (Kind.NUMBER, Kind.DATE):
+        numbers = np.where(guess.is_valid(), _numbers(guess), parse(cells, kind))
+        if kind is Kind.NUMBER:
+            return pa.array(numbers, from_pandas=True)
+        if pa.types.is_timestamp(cells.values.type):
+            return pc.coalesce(cells.values, as_dates(numbers).cast(cells.values.type, safe=False))
+        known = numbers[np.asarray(guess.is_null())]
+        return as_dates(numbers) if (known % 1 > 0).any() else as_dates(numbers.round()).cast(pa.date32())
+    if not pa.types.is_large_string(guess.type):
+        guess = pc.if_else(pc.greater(guess, 0.5), "yes", "no").cast(pa.large_string())
+    # A label is spelled and typed as it is in another row, if one has it.
+    codes, labels = to_levels(cells, kind is Kind.FLAG)
+    present, first = np.unique(codes, return_index=True)
+    donors = pa.array(first[present >= 0]).take(pc.index_in(guess, pa.array(labels, pa.large_string())))
+    is_dictionary = pa.types.is_dictionary(cells.values.type)
+    values = cells.values.dictionary_decode() if is_dictionary else cells.values
+    copied = values.take(donors)
+    if copied.null_count > guess.null_count:
+        is_flag = kind is Kind.FLAG and not pa.types.is_large_string(values.type)
+        try:
+            copied = pc.coalesce(copied, (pc.equal(guess, "yes") if is_flag else guess).cast(values.type))
+        except pa.ArrowException:
+            values, copied = to_text(cells), guess
+    return pc.coalesce(copied, values)
+
+
+def _like_series(values: pa.Array, original: Any) -> Any:
+    """Keep a pandas column's own type where it can hold the new values."""
+    series = values.to_pandas().set_axis(original.index)
+    if str(original.dtype) == "category":
+        new = series[~series.isin(original.cat.categories)].dropna().unique()
+        return series.astype(original.cat.add_categories(new).dtype)
+    is_lossless = not pa.types.is_floating(values.type) or original.dtype.kind == "f"
+    return series.astype(original.dtype) if is_lossless and original.notna().any() else series

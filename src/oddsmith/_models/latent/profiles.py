@@ -1,0 +1,160 @@
+"""Describing each group by what sets it apart from all rows, in the user's column names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import rel_entr
+
+from oddsmith._arrays import Floats
+from oddsmith._models.evidence import spell_cell, spell_number
+from oddsmith._models.product import Block, Product
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.histograms import Histograms
+from oddsmith._statistics.joint_moments import margins_of
+from oddsmith._statistics.levels import LevelCounts
+from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import Moments, ratio
+from oddsmith._statistics.sums import Sums
+from oddsmith._statistics.terms import TermCounts
+from oddsmith.families import Bernoulli, Binomial, Geometric
+
+
+@dataclass(frozen=True, slots=True)
+class Trait:
+    """How one column, label or term looks in one group, from the observed cells and with no prior.
+
+    Attributes:
+        column: The column's name.
+        kind: "mean" for numbers, counts and dates (in days since 1970); "share" for the share of rows with a label;
+            "term" for a term's count in an average row.
+        value: The label or the term; None for a mean.
+        estimate: The figure in this group.
+        overall: The figure in all rows.
+        spread: The standard deviation in this group, where it is known.
+        strength: How far apart the two figures are, in overall standard deviations.
+        text: The two figures, written for people.
+    """
+
+    column: str
+    kind: str
+    value: str | None
+    estimate: float
+    overall: float
+    spread: float | None
+    strength: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """One group, with its share of the rows, their total weight, and its traits from the strongest down."""
+
+    component: int
+    share: float
+    rows: float
+    traits: tuple[Trait, ...]
+
+
+def profiles(product: Product, statistics: Sequence[Statistics], sizes: Floats, top: int) -> list[Profile]:
+    """Describe each of the groups, whose weights are `sizes`, by up to `top` traits."""
+    found: list[list[Trait]] = [[] for _ in sizes]
+    for block, counted in zip(product.blocks, statistics, strict=True):
+        for k, trait in _traits(product, block, counted, top):
+            found[k].append(trait)
+    return [
+        Profile(k, size / float(sizes.sum()), size, tuple(sorted(traits, key=lambda trait: -trait.strength)[:top]))
+        for k, (size, traits) in enumerate(zip(sizes.tolist(), found, strict=True))
+    ]
+
+
+def _traits(product: Product, block: Block, counted: Statistics, top: int) -> Iterator[tuple[int, Trait]]:
+    if isinstance(counted, LevelCounts):
+        yield from _labels(product, block, counted)
+    elif isinstance(counted, TermCounts):
+        yield from _terms(product, block, counted, top)
+    elif isinstance(counted, Sums):
+        yield from _counts(product, block, counted, top)
+    elif moments := _binned_moments(counted) if isinstance(counted, Histograms) else margins_of(counted):
+        yield from _numbers(product, block, moments, top)
+
+
+def _strongest(strength: Floats, shown: Floats, top: int) -> Iterator[tuple[int, int]]:
+    """Yield the places of the `top` largest of each line of a (K, m) table, among those where `shown` is not 0."""
+    for k, (line, allowed) in enumerate(zip(strength, shown, strict=True)):
+        places = np.flatnonzero(allowed)
+        yield from ((k, j) for j in places[np.argsort(-line[places], kind="stable")[:top]].tolist())
+
+
+def _binned_moments(counted: Histograms) -> Moments:
+    columns = [Moments.of(column.centres[:, None], Membership.soft(column.counts)) for column in counted.columns]
+    return Moments(*(np.hstack([getattr(column, name) for column in columns]) for name in vars(columns[0])))
+
+
+def _numbers(product: Product, block: Block, moments: Moments, top: int) -> Iterator[tuple[int, Trait]]:
+    pooled, spell = moments.pooled(), partial(spell_cell, product.schema, block.columns)
+    strength = ratio(np.abs(moments.mean - pooled.mean), np.sqrt(ratio(pooled.scatter, pooled.weight)))
+    spreads = np.sqrt(ratio(moments.scatter, moments.weight))
+    for k, j in _strongest(strength, moments.weight * moments.varies(), top):
+        mean, overall, spread = float(moments.mean[k, j]), float(pooled.mean[0, j]), float(spreads[k, j])
+        text = f"{spell(j, mean)} ± {spell_number(float(f'{spread:.2g}'))} (overall {spell(j, overall)})"
+        yield k, Trait(_name(product, block, j), "mean", None, mean, overall, spread, float(strength[k, j]), text)
+
+
+def _counts(product: Product, block: Block, sums: Sums, top: int) -> Iterator[tuple[int, Trait]]:
+    family, means, pooled = block.family, ratio(sums.total, sums.weight), ratio(sums.total.sum(0), sums.weight.sum(0))
+    least = int(isinstance(family, Geometric))
+    bend = -1 / family._trials if isinstance(family, Bernoulli | Binomial) else least
+    between = ratio((sums.weight * (means - pooled) ** 2).sum(0), sums.weight.sum(0))
+    variance = np.maximum(pooled * (1 + bend * pooled) + (1 + bend) * between, 0.0)
+    strength = ratio(np.abs(means - pooled), np.sqrt(variance))
+    for k, j in _strongest(strength, sums.weight * variance, top):
+        name, mean, overall = _name(product, block, j), float(means[k, j] + least), float(pooled[j] + least)
+        if isinstance(family, Bernoulli):
+            yield k, _share(name, "yes", mean, overall)
+        else:
+            text = f"{spell_number(mean)} (overall {spell_number(overall)})"
+            yield k, Trait(name, "mean", None, mean, overall, None, float(strength[k, j]), text)
+
+
+def _share(column: str, label: str, share: float, overall: float) -> Trait:
+    strength = abs(share - overall) / max(overall * (1 - overall), 1e-12) ** 0.5
+    return Trait(column, "share", label, share, overall, None, strength, f"{label} {share:.0%} (overall {overall:.0%})")
+
+
+def _labels(product: Product, block: Block, counted: LevelCounts) -> Iterator[tuple[int, Trait]]:
+    """A column is described by the label that is most over-represented."""
+    counts_missing = getattr(block.family, "missing", None) == "level"
+    for j in range(counted.n_columns):
+        levels = np.flatnonzero((counted.vocabulary.tags == j) & (counts_missing | ~counted.is_missing))
+        if len(levels) < 2:
+            continue
+        counts = counted.counts[levels]
+        shares, overall = ratio(counts, counts.sum(axis=0)), counts.sum(axis=1) / counts.sum()
+        for k in np.flatnonzero(counts.any(axis=0)).tolist():
+            best = int((rel_entr(shares[:, k], overall) + 1e-9 * shares[:, k]).argmax())
+            label = counted.vocabulary.strings[levels[best]].as_py() or "missing"
+            yield k, _share(_name(product, block, j), label, float(shares[best, k]), float(overall[best]))
+
+
+def _terms(product: Product, block: Block, counted: TermCounts, top: int) -> Iterator[tuple[int, Trait]]:
+    """Only terms that are commoner in the group are shown, and a group of long documents gets no advantage."""
+    table, overall = counted.table.tocsc(), counted.totals / counted.documents.sum()
+    for k in np.flatnonzero(counted.documents).tolist():
+        column = table[:, [k]]
+        terms, rates = column.indices, column.data / counted.documents[k]
+        expected = overall[terms] * ratio(rates.sum(), overall.sum())
+        # The signed root of a Poisson deviance, which unlike a z-score is not won by the rarest terms.
+        strength = np.sqrt(2 * np.maximum(rel_entr(rates, expected) - rates + expected, 0.0))
+        strength = np.where(np.isfinite(strength), strength, 0.0)
+        for _, at in _strongest(strength[None], (rates >= expected)[None] * rates, top):
+            term, rate = int(terms[at]), float(rates[at])
+            word = None if counted.vocabulary is None else counted.vocabulary.strings[term].as_py()
+            name = _name(product, block, term if word is None else 0)
+            text = f"{word or ''} {rate:.2g} a row (overall {overall[term]:.2g})".lstrip()
+            yield k, Trait(name, "term", word, rate, float(overall[term]), None, float(strength[at]), text)
+
+
+def _name(product: Product, block: Block, column: int) -> str:
+    return product.schema.names[block.columns[column]]

@@ -1,0 +1,1 @@
+"""Finite mixtures of any product of families."""

@@ -1,0 +1,144 @@
+"""A mixture's parameters, and the passes over the rows that they make, a block at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import entr
+
+from oddsmith._algorithms.em import Step
+from oddsmith._arrays import Floats, Indices
+from oddsmith._kernels.softmax import share_out
+from oddsmith._models.latent.emissions import Emissions, merged, take_rows
+from oddsmith._parallel import blocks, map_ordered
+from oddsmith._records import require, saved
+from oddsmith._statistics.base import Statistics, require_counts
+from oddsmith._statistics.membership import Membership
+from oddsmith.families._density import log
+
+Result = TypeVar("Result")
+
+_BLOCK_CELLS = 1 << 17
+_LARGEST_BLOCK_CELLS = 1 << 23
+_WAVE = 32
+"""How many blocks' results are held before they are merged."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The batches of a product's blocks, and each row's weight."""
+
+    batches: Sequence[Any]
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, rows: slice | Indices) -> "Rows":
+        if isinstance(rows, slice) and rows == slice(0, len(self)):
+            return self
+        return Rows(take_rows(self.batches, rows), self.weights[rows])
+
+
+class Totals(NamedTuple):
+    log_likelihood: float
+    entropy: float
+    """Of the rows' memberships, summed."""
+
+
+@saved("components")
+@dataclass(frozen=True, eq=False)
+class Components:
+    sizes: Floats
+    """(K,) the weight of the rows in each."""
+    emissions: Emissions
+
+    @property
+    def weights(self) -> Floats:
+        return self.sizes / self.sizes.sum()
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.sizes) - 1 + self.emissions.n_parameters
+
+    def _waves(self, work: Callable[[slice, Rows, Floats], Result], rows: Rows) -> Iterator[list[Result]]:
+        """Call `work` with each block's place, rows and (n, K) log joint densities, less the log bases."""
+        log_weights, emissions = log(self.weights), self.emissions
+
+        def block(place: slice) -> Result:
+            part = rows[place]
+            scores = np.tile(log_weights, (len(part), 1))
+            emissions.add_log_density(part.batches, scores)
+            return work(place, part, scores)
+
+        # Each block has statistics of its own, which must cost less than its scores. Asking for the densities' sizes
+        # also has them estimated before the threads start.
+        cells = min(max(_BLOCK_CELLS, emissions.size, emissions.n_parameters), _LARGEST_BLOCK_CELLS)
+        places = blocks(len(rows), cells // len(self.sizes))
+        for wave in blocks(len(places), _WAVE):
+            yield map_ordered(block, places[wave])
+
+    def step(self, rows: Rows, hard: bool = False) -> Step["Components"]:
+        """Share out each block's rows and summarise them at once, so that no n x K table is ever held."""
+
+        def summarize(_: slice, part: Rows, scores: Floats) -> tuple[float, Floats, Sequence[Statistics]]:
+            if hard:
+                membership = Membership.hard(scores.argmax(axis=1).astype(np.int32), part.weights, len(self.sizes))
+                log_totals = scores.max(axis=1)
+            else:
+                share_out(scores, part.weights, log_totals := np.empty(len(part)))
+                membership = Membership.soft(scores)
+            statistics = self.emissions.summarize(part.batches, membership)
+            return _weighted_sum(part.weights, log_totals), membership.totals(), statistics
+
+        objective, sizes, statistics = self.emissions.log_prior(), np.zeros_like(self.sizes), []
+        for wave in self._waves(summarize, rows):
+            objectives, totals, parts = zip(*wave, strict=True)
+            objective, sizes, statistics = (
+                objective + sum(objectives),
+                sizes + sum(totals),
+                [merged([*statistics, *parts])],
+            )
+        after = Components(sizes, self.emissions.refitted(statistics[0]))
+        return Step(objective, after, degenerate=after.emissions.collapsed)
+
+    def posterior(self, rows: Rows, take: Callable[[slice, Floats, Floats], Result]) -> list[Result]:
+        """Call `take` with each block's place, (n, K) memberships and log densities less the log bases.
+
+        A row that is impossible in every component gets the components' weights.
+        """
+
+        def share(place: slice, part: Rows, scores: Floats) -> Result:
+            share_out(scores, np.ones(len(part)), log_totals := np.empty(len(part)))
+            scores[log_totals == -np.inf] = self.weights
+            return take(place, scores, log_totals)
+
+        return [result for wave in self._waves(share, rows) for result in wave]
+
+    def log_densities(self, rows: Rows) -> Floats:
+        found = np.concatenate(self.posterior(rows, lambda place, shares, log_totals: log_totals))
+        return found + self.emissions.log_bases(rows.batches)
+
+    def ordered(self, rows: Rows) -> tuple["Components", Totals]:
+        """Put the largest first, and among equals the one whose rows come first. Also total the rows, less log bases."""
+
+        def total(place: slice, shares: Floats, log_totals: Floats) -> tuple[float, float, Floats]:
+            weights = rows.weights[place]
+            entropy = _weighted_sum(weights, np.einsum("nk->n", entr(shares)))
+            positions = np.einsum("n,nk->k", weights * np.arange(place.start, place.stop), shares)
+            return _weighted_sum(weights, log_totals), entropy, positions
+
+        likelihoods, entropies, positions = zip(*self.posterior(rows, total), strict=True)
+        order = np.lexsort((sum(positions), -self.weights.round(9)))
+        return Components(self.sizes[order], self.emissions.regrouped(order)), Totals(sum(likelihoods), sum(entropies))
+
+    def _check(self) -> None:
+        require_counts(self.sizes, (self.sizes.size,), "the components' sizes")
+        require(self.sizes.any(), "no rows were counted")
+        self.emissions.check(len(self.sizes))
+
+
+def _weighted_sum(weights: Floats, values: Floats) -> float:
+    """BLAS would start threads of its own, and its sum would depend on how many."""
+    return float(np.einsum("n,n->", weights, values))

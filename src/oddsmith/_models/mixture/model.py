@@ -1,0 +1,246 @@
+"""The `Mixture` estimator."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import DensityMixin
+
+from oddsmith._arrays import Floats, Indices
+from oddsmith._data.frames import Frame, as_frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.labels import as_weights
+from oddsmith._errors import DataError, counted, warn
+from oddsmith._models.assignment import Choices
+from oddsmith._models.estimator import TableEstimator
+from oddsmith._models.evidence import spell_cell
+from oddsmith._models.iterative import FittedByEM
+from oddsmith._models.latent.emissions import unlabelled_product
+from oddsmith._models.latent.filling import filled
+from oddsmith._models.latent.profiles import Profile, profiles
+from oddsmith._models.latent.sizes import given_membership, sizes_to_try
+from oddsmith._models.mixture.components import Components, Result, Rows
+from oddsmith._models.mixture.doubts import point_out_doubts
+from oddsmith._models.mixture.fitting import CRITERIA, Candidate, Search, Training
+from oddsmith._models.mixture.state import State
+from oddsmith._options import choice, generator, number, whole
+from oddsmith._parallel import threads
+from oddsmith.families import Family
+
+
+class Mixture(DensityMixin, FittedByEM, TableEstimator):
+    """A mixture for any mix of numbers, categories, flags, dates, counts and text, with missing cells, fitted by EM.
+
+    By default the numbers and dates share one Gaussian with a full covariance, and the other columns are independent
+    within a component. Components are numbered from the largest down.
+
+    Args:
+        n_components: How many components; a range or a list chooses among them.
+        family: A family for all columns, or a dict from column names or positions (or tuples of them) to families
+            or to kinds such as "category", "text" or "ignore". Other columns are inferred.
+        criterion: What chooses: "bic", "icl", "aic", or "held_out" for the likelihood in five-fold cross-validation.
+        assignment: "soft" shares each row among the components while fitting; "hard" gives it to the likeliest.
+        n_init: How many starts. All get a short run, and the best third, at least three, go on to the end.
+        max_iter: The most iterations of one start.
+        tol: EM stops when it expects to gain less than this many nats a row. 0 runs every iteration.
+        random_state: Seeds the starts and the folds.
+        n_jobs: Threads; by default every core. The result does not depend on it.
+    """
+
+    _state_type = State
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] = 2,
+        family: Choices = None,
+        *,
+        criterion: str = "bic",
+        assignment: str = "soft",
+        n_init: int = 10,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.family = family
+        self.criterion = criterion
+        self.assignment = assignment
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Any = None) -> Self:
+        """Find the components. `y` is ignored, and a row's weight is how many times it counts.
+
+        Args:
+            start: Each row's component, from 0, or (n, K) memberships: the one start to use.
+        """
+        criterion = choice("criterion", self.criterion, CRITERIA)
+        search = Search(
+            choice("assignment", self.assignment, ("soft", "hard")) == "hard",
+            whole("n_init", self.n_init, 1),
+            whole("max_iter", self.max_iter, 1),
+            number("tol", self.tol),
+            int(generator(self.random_state).integers(2**63)),
+        )
+        frame = as_frame(X)
+        weights = as_weights(sample_weight, frame.n_rows)
+        if not len(kept := np.flatnonzero(weights)):
+            raise DataError("every sample_weight is zero, which leaves no rows")
+        ks = sizes_to_try("n_components", self.n_components, len(kept))
+        membership = None if start is None else given_membership(start, weights, ks)[kept]
+        if len(kept) < frame.n_rows:
+            frame, weights = frame.take(kept), weights[kept]
+        with threads(self.n_jobs):
+            product = unlabelled_product(frame, self.family)
+            fit, table = search.choose(Training.of(product, product.read(frame), weights), ks, criterion, membership)
+        fit.convergence.warn_if_unfinished("EM", search.tol)
+        point_out_doubts(fit.parameters, table, len(kept))
+        self._state = State(fit.parameters, fit.convergence, criterion, table)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Indices:
+        """Fit, and return each row's likeliest component."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    @property
+    def _components(self) -> Components:
+        return self._fitted.components
+
+    @property
+    def _unused(self) -> frozenset[int]:
+        return self._components.emissions.constant
+
+    def _align(self, X: Any) -> Frame:
+        return self._schema.align(as_frame(X, allow_empty=True), type(self).__name__, self._unused)
+
+    def _rows(self, X: Any) -> Rows:
+        frame = self._align(X)
+        return Rows(self._components.emissions.read(frame), np.ones(frame.n_rows))
+
+    def _from_memberships(self, rows: Rows, take: Callable[[slice, Floats], Result]) -> list[Result]:
+        def block(place: slice, shares: Floats, log_totals: Floats) -> tuple[Result, Indices]:
+            return take(place, shares), place.start + np.flatnonzero(log_totals == -np.inf)
+
+        results, lost = zip(*self._components.posterior(rows, block), strict=True)
+        if len(impossible := np.concatenate(lost)):
+            warn(
+                f"every component gives probability 0 to {counted(len(impossible), 'row')} (the first is row "
+                f"{impossible[0]}), which got the components' weights instead; alpha above 0 avoids this"
+            )
+        return list(results)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the (n, K) memberships: the probability that each row came from each component."""
+        with threads(self.n_jobs):
+            rows = self._rows(X)
+            out = np.empty((len(rows), self.n_components_))
+            self._from_memberships(rows, out.__setitem__)
+        return out
+
+    def predict(self, X: Any) -> Indices:
+        """Return each row's likeliest component."""
+        with threads(self.n_jobs):
+            return np.concatenate(self._from_memberships(self._rows(X), lambda _, shares: shares.argmax(axis=1)))
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return the log density of each row's observed cells, in nats. The lowest are the anomalies."""
+        with threads(self.n_jobs):
+            return self._components.log_densities(self._rows(X))
+
+    def log_likelihood(self, X: Any) -> float:
+        """Return the total of `score_samples`."""
+        return float(self.score_samples(X).sum())
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean of `score_samples`."""
+        return float(self.score_samples(as_frame(X)).mean())
+
+    def impute(self, X: Any) -> Any:
+        """Return a copy with missing cells filled in from the rest of their row.
+
+        A number or a date gets its expected value, a count that value rounded, and a category its likeliest label.
+        Text stays as it is. Arrays and pandas or Polars frames keep their type; other tables become Arrow tables.
+        """
+        frame, emissions = as_frame(X, allow_empty=True), self._components.emissions
+
+        def guess(place: slice, shares: Floats) -> dict[int, pa.Array]:
+            blocks = zip(emissions.product.blocks, emissions.densities, rows[place].batches, strict=True)
+            found = (zip(b.columns.tolist(), density.fill(batch, shares), strict=False) for b, density, batch in blocks)
+            return {j: values for columns in found for j, values in columns}
+
+        with threads(self.n_jobs):
+            rows = self._rows(frame)
+            parts = self._from_memberships(rows, guess)
+        guesses = {j: pa.concat_arrays([part[j] for part in parts]) for j in parts[0]}
+        needed = {j: values for j, values in guesses.items() if values.null_count < len(values)}
+        return filled(X, frame, self._align(frame), self._schema, needed)
+
+    def sample(self, n: int = 1, *, random_state: Any = 0) -> tuple[Any, Indices]:
+        """Draw `n` rows and their components. The rows are an Arrow table if the columns have names."""
+        rng, emissions = generator(random_state), self._components.emissions
+        groups = rng.choice(self.n_components_, whole("n", n), p=self.weights_)
+        return emissions.product.sample(emissions.densities, groups.astype(np.int32), rng), groups
+
+    def profiles(self, top: int = 8) -> list[Profile]:
+        """Describe each component by the `top` columns, labels and terms that most set it apart."""
+        state = self._fitted
+        return profiles(state.product, state.statistics, state.sizes, whole("top", top))
+
+    def parameters(self, *, top: int = 20) -> dict[str, dict[str, Floats]]:
+        """Return the (K,) estimates by column and name, such as "sd", "rate" or "P(red)"; of many values, the `top`."""
+        emissions, found = self._components.emissions, dict[str, dict[str, Floats]]()
+        for block, density in zip(emissions.product.blocks, emissions.densities, strict=True):
+            for one in density.parameters(partial(spell_cell, self._schema, block.columns), whole("top", top)):
+                found.setdefault(self._schema.names[block.columns[one.column]], {})[one.name] = one.estimate.copy()
+        return {name: found[name] for name in self._schema.names if name in found}
+
+    @property
+    def means_(self) -> Floats:
+        """(K, d) for the d Gaussian columns, in the data's order. Dates are days since 1970."""
+        return self._components.emissions.gaussian()[0]
+
+    @property
+    def covariances_(self) -> Floats:
+        """(K, d, d) for the same columns, whatever the covariance type."""
+        return self._components.emissions.gaussian()[1]
+
+    @property
+    def n_components_(self) -> int:
+        return len(self._components.sizes)
+
+    @property
+    def weights_(self) -> Floats:
+        """Each component's share of the rows."""
+        return self._components.weights
+
+    @property
+    def comparison_(self) -> list[Candidate]:
+        """The criteria of each number of components that was tried, with near ties marked."""
+        return list(self._fitted.comparison)
+
+    @property
+    def log_likelihood_(self) -> float:
+        """The weighted total over the training rows, in nats."""
+        return self._fitted.chosen.log_likelihood
+
+    @property
+    def n_parameters_(self) -> int:
+        """The free parameters of the weights and the families."""
+        return self._components.n_parameters
+
+    @property
+    def families_(self) -> dict[str, Family]:
+        """The family of each column that is counted."""
+        return self._fitted.product.families()
+
+    @property
+    def left_out_(self) -> dict[str, str]:
+        """The columns that play no part, each with the reason: "id" (or ignored) or "constant"."""
+        columns = enumerate(zip(self._schema.names, self._schema.kinds, strict=True))
+        return {n: "id" if k is Kind.ID else "constant" for j, (n, k) in columns if k is Kind.ID or j in self._unused}
