@@ -1,0 +1,23 @@
+"""The flags that say how a file holds its sequences."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from typer import Option
+
+Case = Annotated[str | None, Option("--case", metavar="COL", help="The column that says whose step a row is.")]
+State = Annotated[list[str] | None, Option("--state", metavar="COL", help="The column that holds the steps.")]
+Time = Annotated[str | None, Option("--time", metavar="COL", help="The column that orders them; else file order.")]
+Lines = Annotated[bool | None, Option("--lines/--table", help="Whether a line is a whole sequence; else guessed.")]
+Split = Annotated[str | None, Option("--split", metavar="TEXT", help="What separates the steps in a line or a cell.")]
+Characters = Annotated[bool, Option("--characters", help="Each character of a line or a cell is a step.")]
+
+
+@dataclass(frozen=True)
+class SequenceFlags:
+    case: str | None = None
+    state: list[str] | None = None
+    time: str | None = None
+    lines: bool | None = None
+    split: str | None = None
+    characters: bool = False

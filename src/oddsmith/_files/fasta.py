@@ -1,0 +1,48 @@
+"""Reading FASTA: a title line that starts with ">", and then a sequence of letters over any number of lines."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._data.cells import Cells, Origin, Spelling
+from oddsmith._data.sequences import STEP, Sequences, one_column
+from oddsmith._data.splitting import characters_of
+from oddsmith._errors import DataError, counted, quote
+from oddsmith._files.options import ReadOptions
+from oddsmith._progress import note
+
+_START = re.compile(rb"(?:\s|;[^\r\n]*+)*+>[^\r\n]*+\s++[A-Za-z*.-]")
+_BASES = b"ACGTUN-."
+
+
+def is_fasta(data: bytes) -> bool:
+    return _START.match(data) is not None
+
+
+def read_fasta(data: bytes, name: str, options: ReadOptions) -> Sequences:
+    """Return each record in upper case. Unknown letters (N among bases, else X) and alignment marks are gaps."""
+    titles: list[str] = []
+    starts: list[int] = []
+    records: list[list[bytes]] = []
+    for number, line in enumerate(data.splitlines(), 1):
+        if (line := line.strip()).startswith(b">"):
+            titles.append((line[1:].decode().split() or [str(number)])[0])
+            starts.append(number)
+            records.append([])
+        elif line and not line.startswith(b";"):
+            letters = b"".join(line.split())
+            if not letters.isalpha() and (stray := re.search(r"[^A-Za-z*.-]", letters.decode())):
+                raise DataError(f"line {number} of {name} has {quote(stray[0])}, but FASTA holds only letters there")
+            records[-1].append(letters)
+    texts = [b"".join(parts).upper() for parts in records]
+    others = sum(len(text.translate(None, _BASES)) for text in texts)
+    unknown = "N" if others <= 0.1 * sum(map(len, texts)) else "X"
+    missing = options.spelling(frozenset({"", unknown, "-", "."})).missing
+    gaps = sum(text.count(mark.encode()) for text in texts for mark in missing if len(mark) == 1)
+    if gaps and options.missing is None:
+        note(f"read {counted(gaps, 'letter')} of {name} ({unknown}, - or .) as gaps; --missing '' keeps them")
+    values, offsets = characters_of(pa.array(texts, pa.large_string()))
+    origin = Origin((name,), None, np.repeat(starts, np.diff(offsets)), "the record at line")
+    cells = Cells(STEP, values, origin, Spelling(missing))
+    return Sequences(one_column(cells), offsets, True, pa.array(titles, pa.large_string()))
