@@ -1,0 +1,120 @@
+"""Four numbers in one register, for loops over states that are too short for the compiler to vectorise.
+
+Each function here is one or two machine instructions, which LLVM splits where registers are narrower. The disk cache
+does not notice a change in this file: after one, delete the cached kernels.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 4
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
+_PLACES = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("oddsmith.lanes")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_LANES, _POINTER = _Lanes(), types.CPointer(types.float64)
+
+
+def _instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn a function of an LLVM builder and its operands into one that kernels can call."""
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        typed = result(*arguments), lambda context, builder, signature, operands: emit(builder, *operands)
+        by_count = (lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed, lambda _, a, b, c, d: typed)
+        return intrinsic(by_count[len(arguments) - 1])
+
+    return define
+
+
+def _address(_: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return context.make_array(array)(context, builder, operands[0]).data
+
+    return (_POINTER(array), emit) if array.layout == "C" and array.dtype == types.float64 else None
+
+
+address: Callable[..., Any] = intrinsic(_address)
+"""A pointer to an array's numbers. It does not keep the array alive, so take it only of a kernel's arguments."""
+
+
+@_instruction(_POINTER, _POINTER, types.intp)
+def after(builder: Any, pointer: Any, count: Any) -> Any:
+    return builder.gep(pointer, [count])
+
+
+@_instruction(_LANES, _POINTER, types.intp)
+def load(builder: Any, pointer: Any, at: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(pointer, [at]), _VECTOR.as_pointer()), align=8)
+
+
+@_instruction(types.none, _POINTER, types.intp, _LANES)
+def store(builder: Any, pointer: Any, at: Any, value: Any) -> Any:
+    builder.store(value, builder.bitcast(builder.gep(pointer, [at]), _VECTOR.as_pointer()), align=8)
+
+
+def _shuffled(builder: Any, value: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.Constant(_PLACES, order))
+
+
+@_instruction(_LANES, types.float64)
+def spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_VECTOR, None), number, ir.IntType(32)(0))
+    return _shuffled(builder, first, [0] * LANES)
+
+
+@_instruction(types.float64, _LANES)
+def total(builder: Any, value: Any) -> Any:
+    for order in ([2, 3, 0, 1], [1, 0, 3, 2]):
+        value = builder.fadd(value, _shuffled(builder, value, order))
+    return builder.extract_element(value, ir.IntType(32)(0))
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def plus(builder: Any, first: Any, second: Any) -> Any:
+    return builder.fadd(first, second)
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def times(builder: Any, first: Any, second: Any) -> Any:
+    return builder.fmul(first, second)
+
+
+@_instruction(_LANES, _LANES, _LANES, _LANES)
+def times_plus(builder: Any, first: Any, second: Any, third: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+    fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f64")
+    return builder.call(fused, [first, second, third])
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+@_instruction(_LANES, _LANES, _LANES, _LANES, _LANES)
+def if_above(builder: Any, value: Any, bound: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", value, bound), then, otherwise)
+
+
+@_instruction(_LANES, _LANES)
+def as_exponent(builder: Any, value: Any) -> Any:
+    """Move the lowest bits of each number into the exponent of a number whose mantissa is 0."""
+    shifted = builder.shl(builder.bitcast(value, _INTEGERS), ir.Constant(_INTEGERS, [52] * LANES))
+    return builder.bitcast(shifted, _VECTOR)
