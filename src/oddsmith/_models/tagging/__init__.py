@@ -1,0 +1,1 @@
+"""Sequence labelling: what all taggers share, and the trigram HMM tagger."""

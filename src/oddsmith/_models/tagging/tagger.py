@@ -1,0 +1,171 @@
+"""The calls that every tagger answers, in terms of one object that decodes a batch of sentences."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._data.sentences import Sentences, Tag, Tags, as_tags, nested, offsets_of, place
+from oddsmith._data.spans import Parts, Spans, find_spans, split_tags
+from oddsmith._errors import DataError, listing, quote
+from oddsmith._models.estimator import Estimator
+from oddsmith._options import whole
+from oddsmith._parallel import threads
+
+MOST_PATHS = 1_000
+
+
+@dataclass(frozen=True)
+class Span:
+    """The tokens `start:end` of a sentence, which the tags mark as one thing."""
+
+    type: str
+    start: int
+    end: int
+    confidence: float
+    """P(these tokens have these tags, and the next token does not carry the span on | sentence)."""
+
+
+class Decoder(Protocol):
+    """P(tags | words) for a batch of sentences, some of which may be empty, with n tokens in all and K tags."""
+
+    @property
+    def offsets(self) -> Indices: ...
+
+    def forcing(self, tags: Codes) -> "Decoder":
+        """Return the decoder given that each token has its tag in `tags`, where that is not -1."""
+
+    def best(self) -> Codes:
+        """Return the (n,) tags of each sentence's most probable path."""
+
+    def marginals(self) -> Floats:
+        """Return the (n, K) probability of each tag at each token."""
+
+    def n_best(self, n: int) -> list[list[tuple[Codes, float]]]:
+        """Return up to n possible paths for each sentence, best first, with their probabilities."""
+
+    def stretches(self, starts: Indices, tags: Codes, borders: Indices) -> Floats:
+        """Return, for each i, the probability that the tokens from `starts[i]` on have `tags[borders[i]:borders[i+1]]`.
+
+        The starts are flat positions in rising order. A stretch is not empty and lies within one sentence.
+        """
+
+
+class Tagger(Estimator, ABC):
+    """A model that gives each token of a sentence a tag. Its state has the sorted `tags`."""
+
+    n_jobs: int | None
+
+    @abstractmethod
+    def _decoder(self, X: Any) -> Decoder:
+        """Check the sentences, which may already be `Sentences`, and prepare to tag them."""
+
+    @abstractmethod
+    def _knows(self, words: pa.LargeStringArray) -> Flags | None:
+        """Return which of these distinct words occurred in training, or None if the model was not given words."""
+
+    @property
+    def _n_columns(self) -> int:
+        """How many columns of `Sentences` the model reads, the word included."""
+        return 1
+
+    @property
+    def classes_(self) -> list[Tag]:
+        """The tags, sorted."""
+        return list(self._fitted.tags)
+
+    def predict(self, X: Any, *, forced: Any = None) -> list[list[Tag]]:
+        """Return the most probable tags of each sentence.
+
+        `forced` has a list for each sentence, with the tag that a token must get, or None where it is free.
+        """
+        with threads(self.n_jobs):
+            decoder = self._prepared(X, forced)
+            return Tags(self._fitted.tags, decoder.best(), decoder.offsets).lists()
+
+    def predict_proba(self, X: Any, *, forced: Any = None) -> list[Floats]:
+        """Return for each sentence the probability of each tag at each token: (tokens, tags), as in `classes_`."""
+        with threads(self.n_jobs):
+            decoder = self._prepared(X, forced)
+            return nested(decoder.marginals(), decoder.offsets)
+
+    def predict_marginals(self, X: Any, *, forced: Any = None) -> list[list[dict[Tag, float]]]:
+        """Return `predict_proba` as a {tag: probability} for each token."""
+        tags = self.classes_
+        sentences = self.predict_proba(X, forced=forced)
+        return [[dict(zip(tags, token, strict=True)) for token in sentence.tolist()] for sentence in sentences]
+
+    def predict_n_best(self, X: Any, n: int = 5, *, forced: Any = None) -> list[list[tuple[list[Tag], float]]]:
+        """Return for each sentence up to `n` (tags, probability) pairs, best first."""
+        n, tags = whole("n", n, 1, MOST_PATHS), self.classes_
+        with threads(self.n_jobs):
+            found = self._prepared(X, forced).n_best(n)
+        return [[([tags[k] for k in path.tolist()], float(chance)) for path, chance in paths] for paths in found]
+
+    def predict_spans(self, X: Any, *, forced: Any = None) -> list[list[Span]]:
+        """Return the spans that each sentence's most probable BIO or BIOES tags mark."""
+        parts = split_tags(self.classes_)
+        if parts is None:
+            raise DataError(f"the tags {listing(self.classes_)} mark no spans; those need tags such as B-PER, I-PER, O")
+        with threads(self.n_jobs):
+            decoder = self._prepared(X, forced)
+            best, offsets = decoder.best(), decoder.offsets
+            spans = find_spans(parts, best, offsets)
+            confidences = _confidences(decoder, parts, best, spans)
+        first = offsets[np.searchsorted(offsets, spans.starts, side="right") - 1]
+        types = [parts.types[kind] for kind in spans.kinds]
+        found = map(Span, types, (spans.starts - first).tolist(), (spans.ends - first).tolist(), confidences.tolist())
+        return nested(list(found), np.searchsorted(spans.starts, offsets))
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the share of tokens that get the right tag, among those that have one."""
+        with threads(self.n_jobs):
+            decoder = self._decoder(X)
+            truth = as_tags(y, decoder.offsets).among(self.classes_)
+            if not (tagged := truth != -1).any():
+                raise DataError("no token has a tag, so there is nothing to score")
+            return float((decoder.best() == truth)[tagged].mean())
+
+    def _prepared(self, X: Any, forced: Any) -> Decoder:
+        decoder = self._decoder(X)
+        if forced is None:
+            return decoder
+        given = as_tags(forced, decoder.offsets)
+        codes = given.among(self.classes_)
+        if (codes == -2).any():
+            at = int(codes.argmin())
+            raise DataError(
+                f"{place(given.offsets, at)} is forced to be {quote(given.names[given.codes[at]])}, "
+                f"but the model's tags are {listing(self.classes_)}"
+            )
+        return decoder.forcing(codes)
+
+    def _known_tokens(self, sentences: Sentences) -> Flags | None:
+        words, codes = sentences.distinct()
+        known = self._knows(words)
+        return None if known is None else known[codes]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string, tags.target_tags.required = False, True, True
+        return tags
+
+
+def _confidences(decoder: Decoder, parts: Parts, best: Codes, spans: Spans) -> Floats:
+    """Return P(a span's tags) less P(those tags and then one that carries the span on)."""
+    continues, is_border = parts.continues, np.zeros(len(best) + 1, np.bool_)
+    is_border[decoder.offsets] = True
+    longer, next_tags = np.nonzero(continues[best[spans.ends - 1]] & ~is_border[spans.ends, None])
+    owners = np.concatenate([np.arange(len(spans.starts)), longer])
+    last_tags = np.concatenate([best[spans.ends - 1], next_tags])
+    order = np.argsort(owners, kind="stable")
+    owners, last_tags, is_longer = owners[order], last_tags[order], order >= len(spans.starts)
+    starts, lengths = spans.starts[owners], (spans.ends - spans.starts)[owners] + is_longer
+    borders = offsets_of(lengths)
+    tags = best[np.arange(borders[-1]) + np.repeat(starts - borders[:-1], lengths)]
+    tags[borders[1:] - 1] = last_tags
+    chances = decoder.stretches(starts, tags, borders)
+    return np.clip(np.bincount(owners, np.where(is_longer, -chances, chances), len(spans.starts)), 0.0, 1.0)
