@@ -275,3 +275,24 @@ def test_only_an_unfinished_fit_warns():
         od.KMeans(6, max_iter=2).fit(X)
     with warnings.catch_warnings(action="error"):
         od.KMeans(6).fit(X)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_missing_numbers_are_filled_from_the_centre(form):
+    X = mostly_zero(0.2)
+    model = od.KMeans(3, standardize=True).fit(form(X))
+    complete = sparse.csr_array(model.impute(form(X))).toarray()
+    np.testing.assert_allclose(complete, np.where(np.isnan(X), model.cluster_centers_[model.labels_], X))
+
+
+def test_profiles_and_filled_labels_agree_with_pandas(penguins):
+    table = pd.read_csv(penguins).drop(columns=["species", "year"])
+    model = od.KMeans(5, standardize=True).fit(table)
+    complete = model.impute(table)
+    for profile, (_, rows) in zip(model.profiles(), table.groupby(model.labels_), strict=True):
+        assert (profile.rows, len(profile.traits)) == (len(rows), 6)
+        for trait in profile.traits:
+            cells = rows[trait.column].dropna()
+            assert trait.estimate == pytest.approx((cells if trait.kind == "mean" else cells == trait.value).mean())
+            assert trait.spread is None or trait.spread == pytest.approx(cells.std(ddof=0))
+        assert set(complete["sex"][rows.index[rows["sex"].isna()]]) <= set(rows["sex"].mode())

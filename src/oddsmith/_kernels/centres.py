@@ -72,7 +72,7 @@ def assign(
     `sums` is (K, 3, d): the weight of the observed cells, and their first and second moments about the centre.
     """
     columns, to_p, to_q = np.empty((values.shape[1], _TILE)), np.empty(_TILE), np.empty(_TILE)
-    nearest = np.empty(_TILE, np.uint64)
+    nearest, complete = np.empty(_TILE, np.uint64), np.zeros(len(centres))
     for first in range(0, len(values), _TILE):
         count = min(_TILE, len(values) - first)
         tile, best = values[first : first + count], least[first : first + count]
@@ -97,13 +97,41 @@ def assign(
         for i in range(count):
             label, weight = nearest[i], weights[first + i]
             labels[first + i] = label
-            for j in range(values.shape[1]):
-                gap = tile[i, j] - centres[label, j]
-                share = weight if gap == gap else 0.0
-                gap = gap if gap == gap else 0.0
-                sums[label, 0, j] += share
-                sums[label, 1, j] += share * gap
-                sums[label, 2, j] += share * gap * gap
+            if gaps:
+                for j in range(values.shape[1]):
+                    gap = tile[i, j] - centres[label, j]
+                    share = weight if gap == gap else 0.0
+                    gap = gap if gap == gap else 0.0
+                    sums[label, 0, j] += share
+                    sums[label, 1, j] += share * gap
+                    sums[label, 2, j] += share * gap * gap
+            else:
+                complete[label] += weight
+                for j in range(values.shape[1]):
+                    gap = tile[i, j] - centres[label, j]
+                    sums[label, 1, j] += weight * gap
+                    sums[label, 2, j] += weight * gap * gap
+    for k in range(len(centres)):
+        for j in range(values.shape[1]):
+            sums[k, 0, j] += complete[k]
+
+
+@vector_kernel
+def add_products(indptr: Indices, columns: Codes, values: Floats, table: Floats, out: Floats) -> None:
+    """out += CSR rows @ table, four entries at a time so that their loads from the table overlap."""
+    for i in range(len(out)):
+        at, end = indptr[i], indptr[i + 1]
+        while at + 4 <= end:
+            a, b = np.uint64(columns[at]), np.uint64(columns[at + 1])
+            c, d = np.uint64(columns[at + 2]), np.uint64(columns[at + 3])
+            p, q, r, s = values[at], values[at + 1], values[at + 2], values[at + 3]
+            for k in range(out.shape[1]):
+                out[i, k] += p * table[a, k] + q * table[b, k] + r * table[c, k] + s * table[d, k]
+            at += 4
+        for entry in range(at, end):
+            a, p = np.uint64(columns[entry]), values[entry]
+            for k in range(out.shape[1]):
+                out[i, k] += p * table[a, k]
 
 
 @kernel

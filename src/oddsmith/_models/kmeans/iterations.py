@@ -24,7 +24,7 @@ class Climber:
 
     def without_blank_rows(self) -> "Climber":
         """A row with no observed cell is equally near every centre, and so is no use as one."""
-        rows = np.flatnonzero(~self.points.blank())
+        rows = np.flatnonzero(~self.points.blank)
         return self if len(rows) in (0, len(self.points)) else Climber(self.points[rows], self.weights[rows], self.mean)
 
     def inertia(self, assigned: Assignment) -> float:

@@ -17,12 +17,15 @@ from oddsmith._errors import DataError, LimitError, OptionError, counted, quote,
 from oddsmith._models.assignment import assign
 from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.iterative import FittedByEM
+from oddsmith._models.kmeans.describing import cluster_profiles, guesses
 from oddsmith._models.kmeans.iterations import Climber
 from oddsmith._models.kmeans.points import Assignment, Points
 from oddsmith._models.kmeans.search import Search
 from oddsmith._models.kmeans.silhouettes import Candidate
 from oddsmith._models.kmeans.space import Space
 from oddsmith._models.kmeans.state import State
+from oddsmith._models.latent.filling import filled
+from oddsmith._models.latent.profiles import Profile
 from oddsmith._options import choice, generator, number, switch, whole
 from oddsmith._parallel import threads
 from oddsmith._progress import note
@@ -101,6 +104,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         if (filled := np.count_nonzero(sizes)) < len(sizes):
             reason = "the fit stopped early" if inertia else "there are no more different rows than that"
             warn(f"only {filled:,} of the {len(sizes):,} clusters got any rows, since {reason}")
+        if len(candidates) > 1 and candidates[-1].chosen:
+            note(f"the best number of clusters, {len(sizes)}, is the largest that was tried; more may do better")
         moments, record = assigned.moments, fit.convergence
         self._state = State(space, fit.parameters, moments, sizes, inertia, standardize, record, candidates)
         self.labels_ = assigned.labels
@@ -187,7 +192,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
             frame = self._align(X)
             points = self._fitted.space.read(frame)
             assigned = _assign(points, self._fitted.centres, np.ones(frame.n_rows), frame)
-        return assigned.labels, np.where(points.blank(), np.nan, np.sqrt(assigned.squares))
+        return assigned.labels, np.where(points.blank, np.nan, np.sqrt(assigned.squares))
 
     def predict(self, X: Any) -> Codes:
         """Return each row's nearest centre. A tie goes to the first."""
@@ -203,6 +208,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         """Return minus the inertia of these rows, so that higher is better."""
         distances = self._nearest(X)[1]
         return -float(np.nansum(as_weights(sample_weight, len(distances)) * distances**2))
+
+    def impute(self, X: Any) -> Any:
+        """Return a copy with missing cells taken from each row's centre: its mean, or its commonest label.
+
+        Text stays as it is. Arrays and pandas or Polars frames keep their type; other tables become Arrow tables.
+        """
+        frame = as_frame(X, allow_empty=True)
+        aligned = self._align(frame)
+        return filled(X, frame, aligned, self._schema, guesses(self._fitted, aligned, self.predict(frame)))
+
+    def profiles(self, top: int = 8) -> list[Profile]:
+        """Describe each cluster, in the data's own units, by the `top` columns, labels and words that set it apart."""
+        return cluster_profiles(self._fitted, whole("top", top))
 
     @property
     def n_clusters_(self) -> int:
@@ -251,7 +269,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
 
 def _assign(points: Points, centres: Floats, weights: Floats, frame: Frame) -> Assignment:
     """Give out rows whose clusters the user will see, and point out those that give no ground for one."""
-    if len(blank := np.flatnonzero(points.blank())):
+    if len(blank := np.flatnonzero(points.blank)):
         place = frame.cells(0).origin.place(int(blank[0]))
         warn(f"put {counted(len(blank), 'row')} with no usable cell in the first cluster; the first is {place}")
     return points.assign(centres, weights)

@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.batches import Tallies, csr_parts, with_values
 from oddsmith._errors import DataError
-from oddsmith._kernels.centres import add_distances, add_sparse, assign
+from oddsmith._kernels.centres import add_distances, add_products, add_sparse, assign
 from oddsmith._parallel import blocks, map_ordered
 from oddsmith._statistics.base import ROUNDING
 from oddsmith._statistics.moments import Moments, ratio
@@ -46,13 +46,15 @@ class Points:
     def width(self) -> int:
         return self.dense.shape[1] + len(self.cell_of)
 
+    @cached_property
     def blank(self) -> Flags:
-        """Return which rows have no observed cell."""
+        """Which rows have no observed cell."""
         missing = self.sparse.missing
         blank = np.diff(missing.indptr) == missing.shape[1]
         for column in self.dense.T:
-            if blank.any():
-                blank &= np.isnan(column)
+            if not blank.any():
+                break
+            blank &= np.isnan(column)
         return blank
 
     def filled(self, rows: Indices, mean: Floats) -> Floats:
@@ -120,13 +122,16 @@ class Points:
         if not len(self.cell_of):
             return dense, lambda rows: np.empty((0, 0))
         sparse, row_norms = np.array(centres[:, dense.shape[1] :].T, order="C"), self._sparse_norms
-        by_cell = np.add.reduceat(sparse**2, np.flatnonzero(np.diff(self.cell_of, prepend=-1)))
-        norms = by_cell.sum(axis=0)
+        by_cell = sparse**2
+        if self.sparse.missing.shape[1] < len(self.cell_of):
+            by_cell = np.add.reduceat(by_cell, np.flatnonzero(np.diff(self.cell_of, prepend=-1)))
+        norms, cross = by_cell.sum(axis=0), -2 * sparse
 
         def rest(rows: slice) -> Floats:
             part = self.sparse[rows]
             both = row_norms[rows, None] + norms
-            squares = both - 2 * (part.values @ sparse)
+            squares = both.copy()
+            add_products(*csr_parts(part.values), cross, squares)
             if part.missing.nnz:
                 squares -= part.missing @ by_cell
             # A row that lies on a centre must be at 0, and not at the rounding of the expanded square.

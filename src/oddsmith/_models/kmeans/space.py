@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from oddsmith._arrays import Floats, Indices
+from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._data.batches import Tallies, with_values
 from oddsmith._data.columns import Columns
 from oddsmith._data.frames import Frame
@@ -43,7 +43,7 @@ class Space:
         dense, parts = _layout(frame, schema, everyone)
         space = cls(schema, dense, parts, np.empty(0), np.empty(0))
         points = space._unscaled(frame)
-        if points.blank().all():
+        if points.blank.all():
             raise DataError(f"there is nothing to cluster by: every cell of {listing(schema.names)} is missing")
         moments = points.sparse_moments(everyone.labels, weights, 1)
         if len(dense):
@@ -51,8 +51,7 @@ class Space:
         observed, factor = moments.weight[0] > 0, np.ones(points.width)
         if standardize:
             inverse_sd = np.sqrt(ratio(moments.weight[0], moments.scatter[0])) * moments.varies()
-            is_number = np.array([kind in (Kind.NUMBER, Kind.DATE) for kind in schema.kinds])
-            factor = np.where(is_number[space.owners], inverse_sd, factor)
+            factor = np.where(space.is_number, inverse_sd, factor)
         space = replace(space, factor=factor * observed, mean=np.where(observed, moments.mean[0], np.nan))
         return space, space._scaled(points)
 
@@ -60,6 +59,11 @@ class Space:
     def owners(self) -> Indices:
         """Each coordinate's column."""
         return np.concatenate([self.dense, *(part.columns[part.cell_of] for part in self.parts)])
+
+    @property
+    def is_number(self) -> Flags:
+        """Which coordinates are numbers or dates, and not labels or words."""
+        return np.array([kind in (Kind.NUMBER, Kind.DATE) for kind in self.schema.kinds])[self.owners]
 
     @property
     def labels(self) -> list[str]:

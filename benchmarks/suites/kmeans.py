@@ -1,0 +1,53 @@
+"""k-means: Lloyd's iterations from the same start, dense and sparse, and whole fits with several starts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from harness import Contest
+from scipy import sparse
+from sklearn import cluster
+
+import oddsmith as od
+
+
+def _same_start(work, X, start, iterations):
+    def same(ours, theirs):
+        assert ours.n_iter_ == theirs.n_iter_ == iterations
+        np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-8)
+        np.testing.assert_allclose(ours.inertia_, theirs.inertia_, rtol=1e-9)
+
+    options = {"n_clusters": len(start), "init": start, "n_init": 1, "max_iter": iterations, "tol": 0}
+    return Contest(
+        f"{work}, {iterations} iterations from the same start",
+        "scikit-learn `KMeans`",
+        1,
+        lambda: od.KMeans(**options).fit(X),
+        lambda: cluster.KMeans(**options).fit(X),
+        same,
+        repeats=3,
+    )
+
+
+def contests() -> Iterator[Contest]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(32, 16))[rng.integers(32, size=1_000_000)] + rng.normal(size=(1_000_000, 16))
+    yield _same_start("k-means, 1e6 x 16, K = 32", X, X[:32], 20)
+
+    documents = sparse.random_array((100_000, 20_000), density=0.0025, format="csr", rng=rng)
+    start = np.array([documents[k::20].mean(axis=0) for k in range(20)])
+    start += documents[:20].toarray() / 100
+    yield _same_start("k-means, sparse 1e5 x 2e4 with 5e6 entries, K = 20", documents, start, 10)
+
+    def as_good(ours, theirs):
+        assert ours.inertia_ <= 1.005 * theirs.inertia_
+
+    part = X[:200_000]
+    yield Contest(
+        "k-means, 2e5 x 16, K = 32, ten k-means++ starts to convergence",
+        "scikit-learn `KMeans`",
+        1,
+        lambda: od.KMeans(32).fit(part),
+        lambda: cluster.KMeans(32, n_init=10, random_state=0).fit(part),
+        as_good,
+        repeats=1,
+    )

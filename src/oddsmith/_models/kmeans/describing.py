@@ -1,0 +1,72 @@
+"""Reading centres back as the user's columns: each cluster's traits, and its guess at a missing cell."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Codes
+from oddsmith._data.batches import csr_parts
+from oddsmith._data.columns import Columns
+from oddsmith._data.frames import Frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.levels import to_levels
+from oddsmith._models.kmeans.coordinates import Indicators, WordWeights
+from oddsmith._models.kmeans.state import State
+from oddsmith._models.latent.profiles import Profile, Trait, profiles
+from oddsmith._models.product import Block, Product
+from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.levels import LevelCounts
+from oddsmith._statistics.moments import ratio
+from oddsmith._statistics.terms import TermCounts
+from oddsmith.families import Categorical, Gaussian, Text
+
+
+def cluster_profiles(state: State, top: int) -> list[Profile]:
+    blocks, statistics = zip(*_statistics(state), strict=True)
+    found = profiles(Product(state.schema, blocks), statistics, state.sizes, top)
+    return [replace(profile, traits=tuple(map(_reworded, profile.traits))) for profile in found]
+
+
+def _reworded(trait: Trait) -> Trait:
+    """A word's figure here is a tf-idf weight, and not a count."""
+    text = f"{trait.value} weighs {trait.estimate:.2g} (overall {trait.overall:.2g})"
+    return replace(trait, text=text) if trait.kind == "term" else trait
+
+
+def _statistics(state: State) -> Iterator[tuple[Block, Statistics]]:
+    """Yield the clusters' moments as the statistics that a mixture would hold."""
+    space, owners, is_number = state.space, state.space.owners, state.space.is_number
+    if len(places := np.flatnonzero(is_number)):
+        numbers, unit = state.moments.reorder(places), ratio(np.ones(len(places)), space.factor[places])
+        in_units = replace(numbers, mean=numbers.mean * unit, scatter=numbers.scatter * unit**2)
+        yield Block(Gaussian(), owners[places]), in_units
+    for part in space.parts:
+        own = state.moments.reorder(np.flatnonzero(np.isin(owners, part.columns)))
+        totals = (own.weight * own.mean).T
+        if isinstance(part, Indicators):
+            labels = part.seen.vocabulary.take(np.flatnonzero(~part.seen.is_missing))
+            yield Block(Categorical(), part.columns), LevelCounts(labels, totals, len(part.columns))
+        elif isinstance(part, WordWeights):
+            yield Block(Text(), part.columns), TermCounts(part.words, *csr_parts(csr_array(totals)), own.weight[:, 0])
+
+
+def guesses(state: State, frame: Frame, clusters: Codes) -> dict[int, pa.Array]:
+    """Return, for each column with missing cells, the value at each row's centre, and null where it has its own."""
+    space, found = state.space, {}
+    owners, centres = space.owners, space.to_user(state.centres)
+    numbers = np.flatnonzero(space.is_number & np.isfinite(space.mean))
+    gaps = Columns(frame, space.schema, owners[numbers]).tallies().missing.tocsc()
+    for j in np.flatnonzero(np.diff(gaps.indptr)):
+        found[int(owners[numbers[j]])] = pa.array(centres[clusters, numbers[j]], mask=gaps[:, [j]].toarray()[:, 0] == 0)
+    for part in space.parts:
+        if isinstance(part, Indicators):
+            labels, shares = pa.array(part.labels, pa.large_string()), centres[:, np.isin(owners, part.columns)]
+            for cell, j in enumerate(part.columns.tolist()):
+                commonest = np.where(part.cell_of == cell, shares, -1.0).argmax(axis=1)
+                codes, _ = to_levels(frame.cells(j), space.schema.kinds[j] is Kind.FLAG)
+                if (codes < 0).any():
+                    found[j] = labels.take(pa.array(commonest[clusters], mask=codes >= 0))
+    return found

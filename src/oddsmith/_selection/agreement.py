@@ -1,0 +1,44 @@
+"""How far clusters agree with known labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith import information
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.labels import Label, Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    labels: tuple[Label, ...]
+    counts: Floats
+    """(clusters, labels) the weight of the rows that have a label."""
+
+    @classmethod
+    def of(cls, clusters: Codes, n_clusters: int, known: Labels, weights: Floats) -> "Agreement":
+        rows, labels = known.codes >= 0, known.target.classes
+        cells = clusters[rows].astype(np.int64) * len(labels) + known.codes[rows]
+        return cls(labels, np.bincount(cells, weights[rows], n_clusters * len(labels)).reshape(n_clusters, -1))
+
+    @property
+    def adjusted_rand_index(self) -> float:
+        """The share of pairs of rows that both put together or apart, rescaled: 1 is the same split, 0 is chance."""
+        counts = self.counts
+        # Fractions of a row cannot be paired off, so they are read as shares of a large population.
+        itself = float((counts == counts.round()).all())
+        both, by_cluster, by_label, every = (
+            float((part * (part - itself)).sum()) for part in (counts, counts.sum(1), counts.sum(0), counts.sum())
+        )
+        expected = by_cluster * by_label / every if every else 0.0
+        room = (by_cluster + by_label) / 2 - expected
+        return (both - expected) / room if room > 1e-12 * every else 1.0
+
+    @property
+    def normalized_mutual_information(self) -> float:
+        return information.normalized_mutual_information(counts=self.counts)
+
+    @property
+    def purity(self) -> float:
+        """The share of rows that have their cluster's commonest label."""
+        return float(self.counts.max(axis=1).sum() / self.counts.sum())
