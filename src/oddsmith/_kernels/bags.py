@@ -163,6 +163,8 @@ def count_by_group(
     """
     for m in range(len(order)):
         k, share = groups[m], shares[m]
+        if share == 0:
+            continue
         for entry in range(indptr[order[m]], indptr[order[m] + 1]):
             term = _U(terms[_U(entry)])
             ends[term] += last[term] != k

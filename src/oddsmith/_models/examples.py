@@ -18,25 +18,25 @@ from oddsmith._statistics.membership import Membership
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Every row has a label and a weight above 0, and every class has a row."""
+    """Every row has a weight above 0, and unless `keep_unlabelled` was asked for a label. Every class has a row."""
 
     frame: Frame
     labels: Labels
     weights: Floats
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Examples":
+    def of(cls, X: Any, y: Any, sample_weight: Any = None, *, keep_unlabelled: bool = False) -> "Examples":
         """Check the input. Rows without a label are left out with a warning, and rows of weight 0 without one."""
         frame = as_frame(X)
         labels = read_labels(y, frame.n_rows)
         weights = as_weights(sample_weight, frame.n_rows)
         if len(unlabelled := np.flatnonzero(labels.codes < 0)) == frame.n_rows:
             raise DataError("no row has a label: every value of the target is missing or NaN")
-        if len(unlabelled):
+        if len(unlabelled) and not keep_unlabelled:
             place = frame.cells(0).origin.place(int(unlabelled[0]))
             warn(f"left out {counted(len(unlabelled), 'row')} with no label; the first is {place}")
             weights[unlabelled] = 0.0
-        if not weights.any():
+        if not weights[labels.codes >= 0].any():
             raise DataError("every sample_weight is zero, which leaves no rows")
         examples = cls(frame, labels, weights)
         return examples if weights.all() else examples.take(np.flatnonzero(weights))

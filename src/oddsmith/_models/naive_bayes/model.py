@@ -24,6 +24,7 @@ from oddsmith._models.naive_bayes.class_prior import checked_prior
 from oddsmith._models.naive_bayes.counts import ClassCounts
 from oddsmith._models.naive_bayes.folds import fold_scores, leave_one_out
 from oddsmith._models.naive_bayes.merging import merge_states
+from oddsmith._models.naive_bayes.semi_supervised import count_all
 from oddsmith._models.naive_bayes.state import State
 from oddsmith._models.naive_bayes.tuning import Rows, tune
 from oddsmith._models.naive_bayes.uncertainty import Parameter, parameters, score_cumulants
@@ -50,6 +51,7 @@ class NaiveBayes(Classifier):
         predictive: Whether to predict with the posterior predictive in place of the plug-in estimates.
         class_prior: Probabilities in the order of `classes_`, a dict by class, or "uniform". By default the
             frequencies in the training data.
+        unlabelled_weight: Above 0, rows with no label join `fit` through EM, each with this share of its weight.
         random_state: Seeds the sample that the layer is tuned on when the data is large.
         n_jobs: Threads; by default every core. The result does not depend on it.
     """
@@ -64,6 +66,7 @@ class NaiveBayes(Classifier):
         pairs: bool = True,
         predictive: bool = False,
         class_prior: Sequence[float] | Mapping[Any, float] | str | None = None,
+        unlabelled_weight: float = 0.0,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -72,6 +75,7 @@ class NaiveBayes(Classifier):
         self.pairs = pairs
         self.predictive = predictive
         self.class_prior = class_prior
+        self.unlabelled_weight = unlabelled_weight
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -82,20 +86,26 @@ class NaiveBayes(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labelled rows. A row's weight is how many times it counts."""
-        self._state = self._first_state(Examples.of(X, y, sample_weight), ())
+        keep = number("unlabelled_weight", self.unlabelled_weight, 0, 1) > 0
+        self._state = self._first_state(Examples.of(X, y, sample_weight, keep_unlabelled=keep), ())
         return self
 
     def _read(self, examples: Examples) -> tuple[Product, Rows]:
         defaults = _default_families(examples.frame, switch("calibrate", self.calibrate))
+        if (examples.labels.codes < 0).any():
+            # Most word pairs tie an unlabelled row only to itself, which would keep EM where it starts.
+            defaults[Kind.TEXT] = Text(ngrams=1)
         product = Product.of(*assign(examples.frame, self.families), defaults)
         return product, Rows(examples.frame, product.read(examples.frame), examples.membership)
 
-    def _finish(self, counts: ClassCounts, rows: Callable[[], Rows]) -> State:
-        """Return the model of these counts, tuned on the rows that they are of."""
+    def _finish(self, counts: ClassCounts, rows: Callable[[], Rows], is_complete: bool = True) -> State:
+        """Return the model of these counts, tuned on rows that they hold. Pairs need all of those rows."""
         predictive, search, tuned = switch("predictive", self.predictive), switch("pairs", self.pairs), None
         if self.calibrate:
             rng = generator(self.random_state)
-            counts, tuned = tune(counts, rows(), rng, counted=True, predictive=predictive, search=search)
+            counts, tuned = tune(
+                counts, rows(), rng, counted=True, predictive=predictive, search=search and is_complete
+            )
         return State(counts, tuned, None, predictive)
 
     def _first_state(self, examples: Examples, classes: Sequence[Label]) -> State:
@@ -105,9 +115,13 @@ class NaiveBayes(Classifier):
         with threads(self.n_jobs), task("Fitting", 3) as advance:
             product, rows = self._read(examples)
             advance()
-            counts = ClassCounts.of(product, examples, rows.batches)
+            if is_complete := bool((examples.labels.codes >= 0).all()):
+                counts = ClassCounts.of(product, examples, rows.batches)
+            else:
+                counts = count_all(product, examples.labels.target, rows, self.unlabelled_weight)
+                rows = rows[np.flatnonzero(examples.labels.codes >= 0)]
             advance()
-            state = self._finish(counts, lambda: rows)
+            state = self._finish(counts, lambda: rows, is_complete)
         return replace(state.with_counts(state.counts.with_classes(target), 0), class_prior=prior)
 
     def _fold_models(self, examples: Examples, splits: Sequence[tuple[Indices, Indices]]) -> Iterator[Floats]:
