@@ -3,6 +3,7 @@
 import ast
 import csv
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -157,3 +158,15 @@ def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path]) -> Non
         )
     if output.is_file() and any(os.path.exists(path) and output.samefile(path) for path in inputs):
         raise OptionError(f"{output} is also an input, and would be lost; choose another name for -o")
+
+
+def check_classes(target: str, classes: Sequence[object], n_rows: int) -> None:
+    """Refuse a target that cannot be a class, and point out one that hardly can."""
+    name = quote(target)
+    if 50 <= n_rows < 1.1 * len(classes):
+        raise DataError(f"nearly every row has its own value of {name}, so it is an id or a measurement, not a class")
+    if len(classes) == 1:
+        warn(f"every row has the class {quote(classes[0])}, so the model will predict nothing else")
+    # Only a warning, since codes such as 250.01 are classes.
+    if sum(re.fullmatch(r"-?\d*[.,]\d+", str(label)) is not None for label in classes) > 20:
+        warn(f"{name} looks like a measurement, but each of its {len(classes):,} values is taken for a separate class")

@@ -1,7 +1,5 @@
 """`oddsmith train`."""
 
-import re
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -9,12 +7,29 @@ from typer import Option
 
 from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Target, Weight, reads_data
 from oddsmith._cli.terminal import say, say_json
-from oddsmith._errors import DataError, OptionError, quote, warn
+from oddsmith._errors import OptionError, quote
 from oddsmith._progress import note, task
 
 
 class ModelName(StrEnum):
     NAIVE_BAYES = "naive-bayes"
+    LOGISTIC = "logistic"
+    BEST = "best"
+
+
+class TextFeatures(StrEnum):
+    AUTO = "auto"
+    TFIDF = "tfidf"
+    RATIOS = "ratios"
+    COUNTS = "counts"
+
+
+def _bayes(*names: str, **details: Any) -> Any:
+    return Option(*names, rich_help_panel="Naive Bayes", **details)
+
+
+def _logistic(*names: str, **details: Any) -> Any:
+    return Option(*names, rich_help_panel="Logistic regression", **details)
 
 
 @reads_data
@@ -23,10 +38,17 @@ def train(
     target: Target,
     output: ModelOutput = None,
     model: Annotated[ModelName, Option(help="The kind of classifier.")] = ModelName.NAIVE_BAYES,
-    calibrate: Annotated[bool, Option(help="Without it, naive Bayes is the textbook model.")] = True,
-    predictive: Annotated[bool, Option("--predictive", help="Use naive Bayes's posterior predictive.")] = False,
-    pairs: Annotated[bool, Option(help="Let naive Bayes join columns that depend on each other.")] = True,
-    class_prior: Annotated[str | None, Option(metavar="A=P,...", help="Class probabilities, or uniform.")] = None,
+    calibrate: Annotated[bool | None, _bayes(help="Without it, naive Bayes is the textbook model.")] = None,
+    predictive: Annotated[bool | None, _bayes("--predictive", help="Use the posterior predictive.")] = None,
+    pairs: Annotated[bool | None, _bayes(help="Join columns that depend on each other; on by default.")] = None,
+    class_prior: Annotated[str | None, _bayes(metavar="A=P,...", help="Class probabilities, or uniform.")] = None,
+    l1: Annotated[float | None, _logistic(min=0, metavar="X", help="The penalty that zeroes weights.")] = None,
+    l2: Annotated[str | None, _logistic(metavar="X", help="The penalty that shrinks them; auto by default.")] = None,
+    standardize: Annotated[bool | None, _logistic(help="Penalise per standard deviation; on by default.")] = None,
+    bins: Annotated[bool | None, _logistic(help="Let lines bend; by default if that validates better.")] = None,
+    text: Annotated[TextFeatures | None, _logistic(help="How terms are weighted.")] = None,
+    class_weight: Annotated[str | None, _logistic(metavar="A=W,...", help="Class weights, or balanced.")] = None,
+    max_iter: Annotated[int | None, _logistic(min=1, metavar="N", help="The most iterations.")] = None,
     weight: Weight = None,
     folds: Annotated[int, Option(min=0, metavar="N", help="Folds for the held-out scores; 0 skips them.")] = 5,
     seed: Seed = 0,
@@ -42,11 +64,25 @@ def train(
         raise OptionError("--folds must be 0, or 2 or more")
     if str(output) == "-":
         raise OptionError("a model cannot go to standard output; give -o a file name")
+    bayes, logistic = ModelName.NAIVE_BAYES, ModelName.LOGISTIC
+    flags = {
+        "calibrate": (bayes, calibrate),
+        "predictive": (bayes, predictive),
+        "pairs": (bayes, pairs),
+        "class_prior": (bayes, _by_class("--class-prior", class_prior, "uniform", "yes=0.1,no=0.9")),
+        "l1": (logistic, l1),
+        "l2": (logistic, _strength(l2)),
+        "standardize": (logistic, standardize),
+        "bins": (logistic, bins),
+        "text": (logistic, text and text.value),
+        "class_weight": (logistic, _by_class("--class-weight", class_weight, "balanced", "yes=5,no=1")),
+        "max_iter": (logistic, max_iter),
+    }
+    options = _options(model, flags)
 
     from oddsmith._cli import inputs
-    from oddsmith._cli.views import classifier, scores
+    from oddsmith._cli.views import classifier, scores, view_of
     from oddsmith._files.archive import save
-    from oddsmith._models.naive_bayes.model import NaiveBayes
     from oddsmith._options import generator
     from oddsmith._selection.holdout import hold_out
 
@@ -54,16 +90,9 @@ def train(
     table = inputs.read(data, reading, [name for name in (target, weight) if name])
     roles = [inputs.position(name, table) for name in (target, weight) if name is not None]
     examples = inputs.labelled(table, roles[0], None if weight is None else roles[1])
-    _check_classes(table.names[roles[0]], examples.labels.target.classes, examples.frame.n_rows)
+    inputs.check_classes(table.names[roles[0]], examples.labels.target.classes, examples.frame.n_rows)
     chosen = inputs.choices(table, reading, [table.names[j] for j in roles])
-    fitted = NaiveBayes(
-        chosen or None,
-        calibrate=calibrate,
-        predictive=predictive,
-        pairs=pairs,
-        class_prior=_prior(class_prior),
-        random_state=seed,
-    )
+    fitted = _classifier(model)(chosen or None, random_state=seed, **options)
     fitted.fit(examples.frame, examples.labels, examples.weights)
     inputs.point_out_near_duplicates(fitted, examples.frame)
     classifier.note_left_out(fitted, [*chosen, *table.declared])
@@ -74,34 +103,49 @@ def train(
     else:
         note("the model was not saved; add -o MODEL to keep it")
     if as_json:
-        say_json(classifier.as_json(fitted) | {"rows": examples.frame.n_rows} | scores.held_out_json(held_out))
+        say_json(view_of(fitted).as_json(fitted, 10) | {"rows": examples.frame.n_rows} | scores.held_out_json(held_out))
         return
     classifier.say_summary(fitted)
     if folds:
         scores.say_held_out(held_out, examples.frame.n_rows)
-    classifier.say_evidence(fitted, 10)
+    classifier.say_findings(fitted, 10)
     if output is not None:
         say()
         say(f"Saved {output}")
 
 
-def _check_classes(target: str, classes: Sequence[object], n_rows: int) -> None:
-    name = quote(target)
-    if 50 <= n_rows < 1.1 * len(classes):
-        raise DataError(f"nearly every row has its own value of {name}, so it is an id or a measurement, not a class")
-    if len(classes) == 1:
-        warn(f"every row has the class {quote(classes[0])}, so the model will predict nothing else")
-    # Only a warning, since codes such as 250.01 are classes.
-    if sum(re.fullmatch(r"-?\d*[.,]\d+", str(label)) is not None for label in classes) > 20:
-        warn(f"{name} looks like a measurement, but each of its {len(classes):,} values is taken for a separate class")
+def _options(model: ModelName, flags: dict[str, tuple[ModelName, Any]]) -> dict[str, Any]:
+    """Return the options that were given, and refuse those of another model."""
+    given = {name: (owner, value) for name, (owner, value) in flags.items() if value is not None}
+    for name, (owner, value) in given.items():
+        if owner is not model:
+            flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+            raise OptionError(f"{flag} is for --model {owner}, not {model}")
+    return {name: value for name, (_, value) in given.items()}
 
 
-def _prior(text: str | None) -> Any:
+def _classifier(model: ModelName) -> Any:
+    import oddsmith
+
+    names = {ModelName.NAIVE_BAYES: "NaiveBayes", ModelName.LOGISTIC: "LogisticRegression"}
+    return getattr(oddsmith, names.get(model, "BestClassifier"))
+
+
+def _strength(text: str | None) -> float | str | None:
+    from oddsmith._options import number
+
+    try:
+        return text if text in (None, "auto") else number("--l2", float(str(text)))
+    except ValueError:
+        raise OptionError(f"--l2 takes auto or a number of at least 0, not {quote(text)}") from None
+
+
+def _by_class(flag: str, text: str | None, word: str, example: str) -> Any:
     from oddsmith._cli.inputs import split_list
 
-    if text is None or text == "uniform":
+    if text is None or text == word:
         return text
     try:
         return {label.strip(): float(share) for label, share in (item.rsplit("=", 1) for item in split_list(text))}
     except ValueError:
-        raise OptionError(f"--class-prior takes uniform, or a list such as yes=0.1,no=0.9, not {quote(text)}") from None
+        raise OptionError(f"{flag} takes {word}, or a list such as {example}, not {quote(text)}") from None

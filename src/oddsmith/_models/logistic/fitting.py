@@ -45,7 +45,7 @@ def fit(
     problem = Problem(trial.features.design, labels, row_weights, n_classes, spreads, settings.l1, trial.l2)
     with task("Fitting"):
         start = replace(trial.solutions[0], pulls=None) if trial.solutions else None
-        found = solve(problem, start, settings.tol, settings.max_iter)
+        found = solve(problem, start, settings.tolerance(len(spreads) * problem.width), settings.max_iter)
         direction = runaway(problem, found) if settings.is_unpenalised else None
         precision = laplace.precision(problem, found.weights) if direction is None else None
     separated = direction is not None
@@ -73,7 +73,7 @@ def fit(
     )
     if direction is not None:
         _warn_of_separation(state, problem, direction)
-    elif not report.converged and settings.tol:
+    elif not report.converged and settings.tol != 0:
         warn(
             f"the fit did not converge: it stopped after {counted(found.n_iter, 'iteration')} because "
             f"{report.stop_reason}. Raise max_iter, tol or the penalty"

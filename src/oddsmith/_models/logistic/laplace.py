@@ -61,5 +61,8 @@ class Posterior:
         """Return (n, C, C) matrices that turn C standard normals into the errors of each row's scores."""
         lines, width, rank = self.root.shape
         loadings = (features @ self.root.reshape(lines, -1)).reshape(features.shape[0], width, rank)
+        if width > 1:
+            # What all classes share moves no probability, and would only waste the draws.
+            loadings -= loadings.mean(axis=1, keepdims=True)
         values, vectors = np.linalg.eigh(loadings @ loadings.transpose(0, 2, 1))
         return (vectors * np.sqrt(values.clip(0))[:, None, :]) @ vectors.transpose(0, 2, 1)

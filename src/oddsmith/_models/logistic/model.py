@@ -41,7 +41,8 @@ class LogisticRegression(Classifier):
             "auto" lets cross-validation weigh the ratios when `l2` is "auto", and is otherwise "tfidf".
         class_weight: A dict from classes to what their rows' weights are multiplied by, or "balanced".
         max_iter: The most iterations of the final fit.
-        tol: The fit ends when the gradient is within this many standard errors of 0.
+        tol: The fit ends when the gradient is within this many standard errors of 0. "auto" is 1e-5, or 0.05 for
+            over 10,000 weights when `l2` is "auto".
         random_state: Seeds the folds.
         n_jobs: Threads; by default every core. The result does not depend on it.
     """
@@ -59,7 +60,7 @@ class LogisticRegression(Classifier):
         text: Literal["auto", "tfidf", "ratios", "counts"] = "auto",
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         max_iter: int = 2000,
-        tol: float = 1e-5,
+        tol: float | Literal["auto"] = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:

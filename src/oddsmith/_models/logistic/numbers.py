@@ -17,6 +17,8 @@ from oddsmith._statistics.moments import Moments, ratio
 from oddsmith.families._density import Landmarks, Spell
 
 _MOST_BINS = 16
+_FEWEST_ROWS = 10
+"""Of a bin."""
 _MOST_CELLS = 60_000_000
 """Bins are made fewer as rows x bins nears this."""
 _BEND = 0.4
@@ -49,7 +51,8 @@ class Numbers(Encoder):
 
     def bent(self, values: Floats, weights: Floats, chosen: Flags) -> "Numbers":
         """Return it with bins for the chosen columns, which are then flat beyond the values seen in training."""
-        n_bins = min(_MOST_BINS, _MOST_CELLS // max(1, len(values) * int(chosen.sum())))
+        n_rows = max(len(weights), weights.sum())
+        n_bins = min(_MOST_BINS, int(n_rows // _FEWEST_ROWS), _MOST_CELLS // max(1, len(values) * int(chosen.sum())))
         candidates = np.flatnonzero(chosen & (self.deviations > 0)) if n_bins > 1 else np.empty(0, np.int64)
         found = map_ordered(lambda j: _bins(values[:, j], weights, n_bins), candidates.tolist())
         parts = [[self.owners], [self.means.copy()], [self.rows], [self.lows.copy()], [self.highs.copy()]]

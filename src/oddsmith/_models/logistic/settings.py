@@ -12,7 +12,6 @@ from oddsmith._errors import OptionError, listing
 from oddsmith._options import choice, number, switch, whole
 
 TEXT_CHOICES = ("auto", "tfidf", "ratios", "counts")
-_STRONGEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -25,28 +24,36 @@ class Settings:
     bins: bool | None
     text: str
     max_iter: int
-    tol: float
+    tol: float | None
 
     @classmethod
     def of(cls, model: Any) -> "Settings":
-        l2, bins = model.l2, model.bins
-        if isinstance(l2, str) and l2 != "auto":
-            raise OptionError(f"l2 must be 'auto' or a number of at least 0, not {l2!r}")
+        bins = model.bins
         if isinstance(bins, str) and bins != "auto":
             raise OptionError(f"bins must be 'auto', True or False, not {bins!r}")
         return cls(
-            number("l1", model.l1, 0, _STRONGEST),
-            None if isinstance(l2, str) else number("l2", l2, 0, _STRONGEST),
+            number("l1", model.l1),
+            _number_or_auto("l2", model.l2),
             switch("standardize", model.standardize),
             None if isinstance(bins, str) else switch("bins", bins),
             choice("text", model.text, TEXT_CHOICES),
             whole("max_iter", model.max_iter, 1),
-            number("tol", model.tol),
+            _number_or_auto("tol", model.tol),
         )
 
     @property
     def is_unpenalised(self) -> bool:
         return self.l1 == 0 and self.l2 == 0
+
+    def tolerance(self, n_weights: int) -> float:
+        """The last digits of a huge model cost most of its time, and mean nothing if validation chose its penalty."""
+        return self.tol if self.tol is not None else 0.05 if self.l2 is None and n_weights > 10_000 else 1e-5
+
+
+def _number_or_auto(name: str, value: Any) -> float | None:
+    if isinstance(value, str) and value != "auto":
+        raise OptionError(f"{name} must be 'auto' or a number of at least 0, not {value!r}")
+    return None if isinstance(value, str) else number(name, value)
 
 
 def class_factors(option: Any, target: Target, totals: Floats) -> Floats:
@@ -64,6 +71,6 @@ def class_factors(option: Any, target: Target, totals: Floats) -> Floats:
     if (found < 0).any() and np.count_nonzero(found >= 0) < len(totals):
         unknown = listing(label for label, k in zip(labels, found, strict=True) if k < 0)
         raise OptionError(f"class_weight names {unknown}, but the classes are {listing(target.classes)}")
-    weights = np.array([number("a class's weight", value, 0, _STRONGEST, strict=True) for value in option.values()])
+    weights = np.array([number("a class's weight", value, strict=True) for value in option.values()])
     factors[found[found >= 0]] = weights[found >= 0]
     return factors

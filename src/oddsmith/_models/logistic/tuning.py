@@ -25,10 +25,12 @@ _ROUGH = 0.1
 _MOST_ITERATIONS = 100
 _WORTHWHILE = 2e-4
 """The fall in held-out log loss for which the path goes on."""
+_WORTHWHILE_IN_TEXT = 0.01
+"""A further share of that loss. Text can be fitted perfectly, so its path ends in a long plain of ever slower fits."""
 _RATIO_POWERS = (0.5, 1.0)
 
-HeldOut = list[tuple[Indices, Indices, Floats]]
-"""For each fold, the rows it learnt from, the rows it held out, and their (n, K) scores."""
+HeldOut = list[tuple[Floats, Indices, Floats]]
+"""For each fold, the weights of the rows it held out, those rows, and their (n, K) scores."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +85,13 @@ class Validation:
             return Trial(features, l2, self._loss(sharpness * joined), sharpness, solutions, scores)
 
         best = attempt(l2, starts)
+        worthwhile = _WORTHWHILE + _WORTHWHILE_IN_TEXT * best.loss * features.has_text
         for stride in (1 / _STRIDE, _STRIDE):
             for _ in range(_MOST_STEPS):
                 trial = attempt(best.l2 * stride, best.solutions)
-                gain, best = best.loss - trial.loss, trial if trial.loss < best.loss else best
-                if not gain > _WORTHWHILE:
+                gain = best.loss - trial.loss
+                best = trial if gain > worthwhile / 2 else best
+                if not gain > worthwhile:
                     break
             if best.l2 != l2:
                 break
@@ -103,7 +107,7 @@ class Validation:
 
     def held_out(self, trial: Trial) -> HeldOut:
         return [
-            (np.flatnonzero(share < 1), rows, trial.sharpness * scores)
+            (self.examples.weights[rows] * share[rows], rows, trial.sharpness * scores)
             for share, rows, scores in zip(self.shares, self.held, trial.scores, strict=True)
         ]
 

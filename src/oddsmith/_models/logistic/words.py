@@ -19,6 +19,8 @@ from oddsmith.families._density import Landmarks, Spell
 
 MOST_WEIGHTS = 4_000_000
 """The rarest terms are left out until terms x classes is within this."""
+_LONGER_TERMS = 0.6
+"""A pair of words partly repeats what its words say, and being rare would otherwise outweigh them."""
 _MOST_SHOWN = 50_000
 
 
@@ -38,7 +40,7 @@ class Words(Encoder):
     family: Text
     vocabulary: Vocabulary
     rarity: Floats | None
-    """(V,) 1 + ln((1 + documents) / (1 + documents with the term))."""
+    """(V,) 1 + ln((1 + documents) / (1 + documents with the term)), discounted for the longer n-grams."""
     typical: Floats
     """(V,) each feature's mean where the term occurs."""
 
@@ -56,7 +58,8 @@ class Words(Encoder):
             note(f"column {quote(columns.name(0))}: kept the commonest {len(common):,} of {counted(len(kept), 'term')}")
             kept = common
         vocabulary, rows = bags.vocabulary.take(kept), rows[kept]
-        rarity = 1 + np.log((1 + weights.sum()) / (1 + rows)) if tfidf else None
+        discount = np.where(vocabulary.tags > 0, _LONGER_TERMS, 1.0)
+        rarity = discount * (1 + np.log((1 + weights.sum()) / (1 + rows))) if tfidf else None
         numbers = np.full(len(bags.vocabulary), -1, np.int32)
         numbers[kept] = np.arange(len(kept))
         features, zeros = _features(bags, numbers, len(kept), rarity), np.zeros(len(kept))
