@@ -31,6 +31,13 @@ class Outcomes:
         return cls(truth, predicted, probabilities[rows, predicted], losses, weights)
 
     @classmethod
+    def of_logs(cls, logs: Floats, truth: Codes, weights: Floats) -> "Outcomes":
+        """`of`, from log probabilities."""
+        rows, predicted = np.arange(len(truth)), logs.argmax(axis=1).astype(np.int32)
+        losses = np.minimum(-logs[rows, truth], -np.log(LEAST_PROBABILITY))
+        return cls(truth, predicted, np.exp(logs[rows, predicted]), losses, weights)
+
+    @classmethod
     def constant(cls, prior: Floats, truth: Codes, weights: Floats) -> "Outcomes":
         """Return the outcomes of giving every row the same probabilities."""
         predicted, confidence = np.full(len(truth), prior.argmax(), np.int32), np.full(len(truth), prior.max())

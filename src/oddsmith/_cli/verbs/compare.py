@@ -1,0 +1,102 @@
+"""`oddsmith compare`."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+from oddsmith._cli.flags import Data, Json, Reading, Seed, Target, Weight, reads_data
+from oddsmith._cli.terminal import say_json
+from oddsmith._errors import OptionError, listing
+from oddsmith._progress import note
+
+
+class ModelName(StrEnum):
+    TEXTBOOK = "textbook"
+    NAIVE_BAYES = "naive-bayes"
+    PAIRS = "pairs"
+    COMPLEMENT = "complement"
+    LOGISTIC = "logistic"
+    BEST = "best"
+
+
+class Metric(StrEnum):
+    LOG_LOSS = "log-loss"
+    ACCURACY = "accuracy"
+
+
+@reads_data
+def compare(
+    data: Data,
+    target: Target,
+    model: Annotated[list[ModelName] | None, Option(help="Test only this model; may be repeated.")] = None,
+    folds: Annotated[int, Option(min=2, max=1000, metavar="N", help="How many folds.")] = 5,
+    group: Annotated[str | None, Option(metavar="COL", help="Keep rows that share this value in one fold.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="Learn from the past and test on what follows.")] = None,
+    in_order: Annotated[bool, Option("--in-order", help="As --time, by the order of the rows.")] = False,
+    metric: Annotated[Metric, Option(help="What to rank by.")] = Metric.LOG_LOSS,
+    curve: Annotated[bool, Option("--curve", help="Add a learning curve.")] = False,
+    weight: Weight = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Test naive Bayes and logistic regression on the same held-out rows, and say which is better.
+
+    Example: oddsmith compare visits.csv --target outcome --group patient --curve
+    """
+    if (group is not None) + (time is not None) + in_order > 1:
+        raise OptionError("give only one of --group, --time and --in-order")
+
+    from oddsmith._cli import inputs
+    from oddsmith._cli.views import comparison as view
+    from oddsmith._data.kinds import Kind
+    from oddsmith._models.assignment import assign
+    from oddsmith._selection import comparison
+
+    given = {"target": target, "weight": weight, "group": group, "time": time}
+    table = inputs.read(data, reading, [name for name in given.values() if name])
+    places = {role: inputs.position(name, table) for role, name in given.items() if name is not None}
+    if len(set(places.values())) < len(places):
+        raise OptionError(f"{' and '.join(f'--{role}' for role in places)} must name different columns")
+    names = {role: table.names[j] for role, j in places.items()}
+    examples = inputs.labelled(table, places["target"], places.get("weight"))
+    inputs.check_classes(names["target"], examples.labels.target.classes, examples.frame.n_rows)
+    chosen = inputs.choices(table, reading, list(names.values())) or None
+    features = inputs.without(table, places.values())
+    if features.names:
+        kinds = zip(features.names, assign(features, chosen)[0].kinds, strict=True)
+        if ids := [name for name, kind in kinds if kind is Kind.ID and name not in (chosen or ())]:
+            note(f"left out {listing(ids)} as an id or an unnamed column; to use one, give its kind with --as COL=KIND")
+    result = comparison.compare(
+        examples.frame,
+        examples.labels,
+        _models(model, features, chosen, seed) if model else None,
+        families=None if model else chosen,
+        sample_weight=examples.weights,
+        folds=folds,
+        groups=names.get("group"),
+        time=names.get("time", in_order),
+        metric=metric.replace("-", "_"),
+        learning_curve=curve,
+        random_state=seed,
+    )
+    if as_json:
+        say_json({"target": names["target"], "rows": examples.frame.n_rows} | view.as_json(result))
+    else:
+        view.say_comparison(result, names["target"], examples.frame.n_rows)
+
+
+def _models(wanted: list[ModelName], features: Any, chosen: Any, seed: int) -> dict[str, Any]:
+    from oddsmith._selection import lineup
+    from oddsmith._selection.best import BestClassifier
+
+    titles = lineup.TEXTBOOK, lineup.CALIBRATED, lineup.PAIRS, lineup.COMPLEMENT, lineup.LOGISTIC, "winner or blend"
+    title_of = dict(zip(ModelName, titles, strict=True))
+    models = lineup.usual_models(features, chosen, seed) | {titles[-1]: BestClassifier(chosen, random_state=seed)}
+    for name in wanted:
+        if title_of[name] not in models:
+            needs = "two columns that are not text" if name is ModelName.PAIRS else "a text column"
+            raise OptionError(f"--model {name} needs {needs}")
+    return {title_of[name]: models[title_of[name]] for name in wanted}

@@ -1,0 +1,146 @@
+"""The `BestClassifier` estimator."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from oddsmith._arrays import Floats
+from oddsmith._errors import LimitError, warn
+from oddsmith._models.assignment import Choices
+from oddsmith._models.classifier import Classifier
+from oddsmith._models.evidence import Evidence
+from oddsmith._models.examples import Examples
+from oddsmith._models.logistic.model import LogisticRegression
+from oddsmith._models.logistic.tuning import HeldOut
+from oddsmith._models.naive_bayes.model import NaiveBayes
+from oddsmith._options import generator
+from oddsmith._parallel import threads
+from oddsmith._progress import task
+from oddsmith._selection.blend import MEMBERS, Blend
+from oddsmith._selection.blending import Verdict, choose
+from oddsmith._selection.folds import Split
+from oddsmith._selection.metrics import LEAST_PROBABILITY
+from oddsmith._selection.trials import muted, own_folds, typed
+
+_FEWEST_ROWS = 50
+"""With fewer, validation is mostly noise, and the members get equal weights."""
+
+
+class BestClassifier(Classifier):
+    """Naive Bayes, logistic regression, or a blend of their log probabilities: whichever has the least held-out loss.
+
+    A blend is still a sum over columns and words, so `explain` stays exact.
+
+    Args:
+        families: How to read the columns, as for `NaiveBayes`.
+        random_state: Seeds the folds and the members.
+        n_jobs: Threads; by default every core. The result does not depend on it.
+    """
+
+    _state_type = Blend
+
+    def __init__(self, families: Choices = None, *, random_state: Any = 0, n_jobs: int | None = None) -> None:
+        self.families = families
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit both members on all the rows, and weigh them by their scores on held-out rows."""
+        seed = self.random_state
+        seed = seed if type(seed) is int else int(generator(seed).integers(2**31))
+        bayes, logistic = (kind(self.families, random_state=seed) for kind in (NaiveBayes, LogisticRegression))
+        with threads(self.n_jobs), task("Choosing a model", 3) as advance:
+            examples = typed(Examples.of(X, y, sample_weight), self.families)
+            bayes.fit(examples.frame, examples.labels, examples.weights)
+            advance()
+            try:
+                folds = logistic._fit_held_out(examples)
+            except LimitError as error:
+                warn(f"left out logistic regression: {error}")
+                verdict = _unvalidated([1.0, 0.0], examples)
+            else:
+                advance()
+                verdict = _validated(bayes, folds, examples)
+        states = (m._fitted if weight else None for m, weight in zip((bayes, logistic), verdict.weights, strict=True))
+        self._state = Blend(*states, verdict.weights, verdict.offsets, verdict.losses)
+        return self
+
+    @property
+    def weights_(self) -> dict[str, float]:
+        """What the evidence of each member in use is multiplied by."""
+        return {name: weight for name, _, weight in self._fitted.members}
+
+    @property
+    def members_(self) -> dict[str, Any]:
+        """The fitted `NaiveBayes` and `LogisticRegression` in use. Updating one does not change this model."""
+        kinds, members = dict(zip(MEMBERS, (NaiveBayes, LogisticRegression), strict=True)), {}
+        for name, state, _ in self._fitted.members:
+            members[name] = kinds[name](self.families, random_state=self.random_state, n_jobs=self.n_jobs)
+            members[name]._state = state
+        return members
+
+    @property
+    def validation_(self) -> dict[str, float]:
+        """The held-out log losses that decided. They chose the settings too, so they are a little hopeful."""
+        losses = zip((*MEMBERS, "blend"), self._fitted.losses.tolist(), strict=True)
+        return {name: loss for name, loss in losses if not np.isnan(loss)}
+
+    @property
+    def left_out_(self) -> dict[str, str]:
+        """The columns that play no part, each with the reason: "id" (or ignored) or "constant"."""
+        first, *others = (member.left_out_ for member in self.members_.values())
+        return {name: reason for name, reason in first.items() if all(name in other for other in others)}
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The members' bits for each column, averaged by their weights."""
+        bits = [member.feature_importances_ for member in self.members_.values()]
+        return np.average(bits, axis=0, weights=list(self.weights_.values()))
+
+    def evidence(self, top: int = 20) -> list[Evidence]:
+        """Return the values and words that matter most to the member with the greater weight."""
+        weights = self.weights_
+        return self.members_[max(weights, key=weights.__getitem__)].evidence(top)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
+        """Return (n, K, 2) credible intervals of the probabilities, if every member can.
+
+        The members learnt from the same rows, so their errors are taken to move together: on the scale of log odds,
+        the distances to the ends of their intervals add. The uncertainty of the weights is left out.
+        """
+        frame = self._align(X)
+        probabilities = self.predict_proba(frame)[:, :, None]
+        ends = np.repeat(_log_odds(probabilities), 2, axis=2)
+        for member, weight in zip(self.members_.values(), self.weights_.values(), strict=True):
+            centre = _log_odds(member.predict_proba(frame))[:, :, None]
+            ends += weight * (_log_odds(member.predict_interval(frame, level)) - centre)
+        low, high = np.split(expit(ends), 2, axis=2)
+        return np.concatenate([np.minimum(low, probabilities), np.maximum(high, probabilities)], axis=2)
+
+
+def _log_odds(probabilities: Floats) -> Floats:
+    return logit(probabilities.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+
+
+def _unvalidated(weights: list[float], examples: Examples) -> Verdict:
+    offsets = np.zeros(len(examples.labels.target.classes))
+    return Verdict(np.array(weights), offsets, np.full(len(weights) + 1, np.nan))
+
+
+def _validated(bayes: NaiveBayes, folds: HeldOut, examples: Examples) -> Verdict:
+    """Test naive Bayes on the folds that chose the logistic penalty, so that no cross-validation is nested."""
+    totals = examples.membership.totals()
+    if not folds or len(totals) == 1 or max(totals.sum(), len(examples.weights)) < _FEWEST_ROWS:
+        return _unvalidated([0.5, 0.5], examples)
+    weights, rows, logistic = (np.concatenate(parts) for parts in zip(*folds, strict=True))
+    # The copies of a weighted row can be in several folds, so each part of it becomes a row of its own.
+    rest = examples.weights - np.bincount(rows, weights, len(examples.weights))
+    untested = np.flatnonzero(rest > 1e-9 * examples.weights)
+    parts = replace(examples.take(np.append(rows, untested)), weights=np.append(weights, rest[untested]))
+    fold = np.repeat(np.arange(len(folds) + 1), [*(len(tested) for _, tested, _ in folds), len(untested)])
+    splits = [Split(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(len(folds))]
+    with muted():
+        members = [np.concatenate(list(own_folds(bayes, parts, splits))), logistic]
+    return choose(members, examples.labels.codes[rows], weights, totals / totals.sum())

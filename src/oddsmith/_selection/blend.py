@@ -1,0 +1,94 @@
+"""A fitted `BestClassifier`: its members, and their scores as one additive model."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.labels import Target
+from oddsmith._data.schema import Schema
+from oddsmith._models.additive import Additive, Scorer
+from oddsmith._models.logistic.state import State as LogisticState
+from oddsmith._models.naive_bayes.state import State as NaiveBayesState
+from oddsmith._records import require, saved
+
+MEMBERS = ("naive Bayes", "logistic regression")
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """A scorer times a weight above 0."""
+
+    scorer: Scorer
+    weight: float
+
+    def add_log_density(self, batch: Any, out: Floats) -> None:
+        scores = np.zeros_like(out)
+        self.scorer.add_log_density(batch, scores)
+        out += self.weight * scores
+
+    def contrast(self, batch: Any, first: Codes, second: Codes) -> csr_array:
+        return self.weight * self.scorer.contrast(batch, first, second)
+
+    def at_landmarks(self, probe: Any) -> Floats:
+        return self.weight * self.scorer.at_landmarks(probe)
+
+
+@saved("blend")
+@dataclass(frozen=True, eq=False)
+class Blend:
+    naive_bayes: NaiveBayesState | None
+    logistic: LogisticState | None
+    weights: Floats
+    """One for each of `MEMBERS`; 0 for a member that is not kept."""
+    offsets: Floats
+    losses: Floats
+    """The held-out log loss of each member and then of the blend; NaN where it was not measured."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def members(self) -> list[tuple[str, Any, float]]:
+        """The name, state and weight of each member that is kept."""
+        members = zip(MEMBERS, (self.naive_bayes, self.logistic), self.weights.tolist(), strict=True)
+        return [member for member in members if member[1] is not None]
+
+    @property
+    def schema(self) -> Schema:
+        return self.members[0][1].schema
+
+    @property
+    def target(self) -> Target:
+        return self.members[0][1].target
+
+    @property
+    def class_weights(self) -> Floats:
+        return self.members[0][1].class_weights
+
+    @cached_property
+    def additive(self) -> Additive:
+        parts = [(state.additive, weight) for _, state, weight in self.members]
+        first = parts[0][0]
+        base = np.log(first.prior)
+        bias = base + self.offsets + sum(weight * (part.bias - base) for part, weight in parts)
+        terms = [
+            term if weight == 1 else replace(term, scorers=[Scaled(scorer, weight) for scorer in term.scorers])
+            for part, weight in parts
+            for term in part.terms
+        ]
+        unused = frozenset.intersection(*(frozenset(part.unused) for part, _ in parts))
+        return replace(first, bias=bias, terms=terms, unused=unused)
+
+    def _check(self) -> None:
+        kept = [state is not None for state in (self.naive_bayes, self.logistic)]
+        require(self.weights.shape == (len(MEMBERS),) and self.losses.shape == (len(MEMBERS) + 1,), "bad blend sizes")
+        is_sound = ((self.weights >= 0) & (self.weights < 1e6)).all() and (self.weights > 0).tolist() == kept
+        require(any(kept) and is_sound, "the blend's weights and members differ")
+        for _, state, _ in self.members:
+            is_alike = state.schema == self.schema and state.target.classes == self.target.classes
+            require(is_alike and state.additive.prior.all(), "the blend's members have different columns or classes")
+        require(self.offsets.shape == self.class_weights.shape and np.isfinite(self.offsets).all(), "bad offsets")

@@ -1,0 +1,150 @@
+"""`compare`: testing several classifiers on the same folds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith._errors import DataError, LimitError, OddsmithError, OptionError, listing, warn
+from oddsmith._models.assignment import Choices
+from oddsmith._options import choice, generator, switch
+from oddsmith._parallel import threads
+from oddsmith._progress import note, task
+from oddsmith._selection.criteria import Criteria, is_textbook, of_baseline, of_textbook
+from oddsmith._selection.curve import crossing, training_shares
+from oddsmith._selection.differences import METRICS
+from oddsmith._selection.lineup import BASELINE, named_models, usual_models
+from oddsmith._selection.ranking import Comparison, ranked
+from oddsmith._selection.study import Study
+from oddsmith._selection.trials import Trial, muted, run_trial, typed
+
+_MOST_WARNINGS = 2
+"""Of each model. Folds repeat a warning with other numbers in it."""
+
+
+def compare(
+    X: Any,
+    y: Any,
+    models: Sequence[Any] | Mapping[str, Any] | None = None,
+    *,
+    families: Choices = None,
+    sample_weight: Any = None,
+    folds: Any = 5,
+    groups: Any = None,
+    time: Any = None,
+    metric: str | None = None,
+    criteria: bool = True,
+    learning_curve: bool = False,
+    keep_probabilities: bool = False,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Cross-validate classifiers on the same folds, beside a baseline that knows only the class frequencies.
+
+    Args:
+        X: The rows, in any form that the models take.
+        y: Their labels.
+        models: A list of estimators, or a dict of them by name. By default the variants of naive Bayes that suit the
+            columns, and logistic regression. They are copied, and never changed.
+        families: How the default models read the columns, as for `NaiveBayes`.
+        sample_weight: How many times each row counts, in fitting and in the scores.
+        folds: A number of folds, a scikit-learn splitter, or (train, test) pairs of row positions.
+        groups: A value for each row, or the name of a column. Rows of a group are never split between training and
+            testing. A named column is not learnt from.
+        time: Numbers or dates, the name of a column, or True for the order of the rows. Each fold learns from the
+            past and is tested on what follows. A named column is not learnt from.
+        metric: "log_loss" or "accuracy", to rank by. By default the log loss, if every model gives probabilities.
+        criteria: Whether textbook models also get leave-one-out scores, evidence, BIC and description length.
+        learning_curve: Whether to repeat the comparison with fewer training rows.
+        keep_probabilities: Whether to return each model's held-out probabilities.
+        random_state: Seeds the folds and the default models.
+        n_jobs: Threads; by default every core. The scores do not depend on it.
+    """
+    rng, metric = generator(random_state), choice("metric", metric, (None, *METRICS))
+    criteria, learning_curve = switch("criteria", criteria), switch("learning_curve", learning_curve)
+    keep = switch("keep_probabilities", keep_probabilities)
+    if models is not None and families is not None:
+        raise OptionError("families is for the default models; give your own models their families themselves")
+    given = None if models is None else named_models(models)
+    with threads(n_jobs):
+        study = Study.of(X, y, sample_weight, folds, groups, time, rng)
+        if given is None:
+            study = replace(study, examples=typed(study.examples, families))
+            seed = random_state if isinstance(random_state, int) else int(rng.integers(2**31))
+        entrants = {BASELINE: None} | (given or usual_models(study.examples.frame, families, seed))
+        metric = _metric(metric, entrants, study)
+        with muted() as known:
+            study.examples.point_out_odd_classes()
+        for warning in known:
+            warn(str(warning.message))
+        said = {str(warning.message) for warning in known}
+        scored = _criteria(entrants, study) if criteria else {}
+        trials = _trials(entrants, study, keep, said, may_skip=given is None)
+        result = ranked(study, entrants, trials, scored, metric)
+        return _with_curve(result, study, rng) if learning_curve else result
+
+
+def _metric(asked: str | None, models: Mapping[str, Any], study: Study) -> str:
+    bare = [name for name, model in models.items() if model is not None and not hasattr(model, "predict_proba")]
+    if bare and asked == "log_loss":
+        raise OptionError(f"there is no log loss for {listing(bare)}, with no predict_proba; use metric='accuracy'")
+    if not any((truth >= 0).any() for truth in study.truths):
+        return "accuracy"
+    return asked or ("accuracy" if bare else "log_loss")
+
+
+def _trials(models: Mapping[str, Any], study: Study, keep: bool, said: set[str], may_skip: bool) -> dict[str, Trial]:
+    """Run each model. A default model that is past one of its limits is left out; any other failure ends the work."""
+    trials = {}
+    for name, model in models.items():
+        try:
+            trials[name], messages = run_trial(name, model, study, keep)
+        except OddsmithError as error:
+            if not (may_skip and isinstance(error, LimitError)):
+                kind = type(error) if isinstance(error, OptionError | LimitError) else DataError
+                raise kind(f"{name}: {error}") from error
+            warn(f"left out {name}: {error}")
+            continue
+        # The remark on too many classes has been made for all the rows.
+        for message in [m for m in messages if m not in said and "is the target an id" not in m][:_MOST_WARNINGS]:
+            said.add(message)
+            warn(f"{name}: {message}")
+    return trials
+
+
+def _criteria(models: Mapping[str, Any], study: Study) -> dict[str, Criteria]:
+    """Score the textbook models, and the baseline with the first one's families."""
+    found: dict[str, Criteria] = {}
+    for name, model in models.items():
+        if is_textbook(model):
+            with task(f"Scoring {name} on all rows"), muted():
+                try:
+                    examples = typed(study.examples, model.families)
+                    found[name] = of_textbook(model, examples)
+                    if BASELINE not in found:
+                        found[BASELINE] = of_baseline(model, examples)
+                except OddsmithError:
+                    continue  # Its folds will report the same fault, with its name.
+    if study.scheme in ("grouped", "time"):
+        # Leaving out one row would keep its group, or its future, in the counts.
+        unfair = {"leave_one_out_accuracy": np.nan, "leave_one_out_log_loss": np.nan}
+        return {name: replace(criteria, **unfair) for name, criteria in found.items()}
+    return found
+
+
+def _with_curve(result: Comparison, study: Study, rng: np.random.Generator) -> Comparison:
+    shares, points = training_shares(study.train_rows, len(result.classes)), []
+    if not shares:
+        note(f"{study.train_rows} training rows are too few for a learning curve")
+    models = {scores.name: scores.model for scores in result}
+    with task("Learning curve", len(shares)) as advance:
+        for smaller in study.smaller(shares, rng):
+            try:
+                trials = {name: run_trial(name, model, smaller, False)[0] for name, model in models.items()}
+            except OddsmithError as error:
+                warn(f"the learning curve has no point at {smaller.train_rows:,} rows: {error}")
+            else:
+                points.append(ranked(smaller, models, trials, {}, result.metric))
+            advance()
+    return replace(result, curve=(*points, result), crossing=crossing([*points, result]))

@@ -1,0 +1,154 @@
+"""The result of a comparison: models in order, with their scores and the gaps between them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.labels import Label
+from oddsmith._errors import OptionError, listing, quote
+from oddsmith._options import choice
+from oddsmith._selection.criteria import Criteria
+from oddsmith._selection.differences import METRICS, Difference, mean_score, paired
+from oddsmith._selection.metrics import Outcomes
+from oddsmith._selection.study import Study
+from oddsmith._selection.trials import Trial
+
+
+@dataclass(frozen=True, eq=False)
+class ModelScores:
+    """One model's cross-validated scores, each with its standard error.
+
+    Attributes:
+        name: Its name in the table.
+        model: The estimator as it was given, not fitted; None for the baseline.
+        accuracy: A fraction.
+        log_loss: Mean nats a row; NaN for a model that gives no probabilities.
+        gap: How far it is behind the best model in the comparison's metric, paired by row.
+        tied: Whether that gap could be chance, or is negligible. True for the best model itself.
+        seconds: The mean time to fit and score one fold.
+        criteria: For textbook naive Bayes and the baseline, the scores that need no folds.
+        probabilities: With `keep_probabilities`, the (n, K) held-out probabilities; NaN for a row never tested.
+    """
+
+    name: str
+    model: Any
+    accuracy: float
+    accuracy_se: float
+    log_loss: float
+    log_loss_se: float
+    gap: float
+    gap_se: float
+    tied: bool
+    seconds: float
+    criteria: Criteria | None
+    probabilities: Floats | None = field(repr=False)
+    _outcomes: Outcomes = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Models tested on the same folds. Index it by a model's name, iterate over it from best to worst, or print it.
+
+    Attributes:
+        scores: One entry a model, the best first.
+        metric: What they are ranked by: "log_loss" or "accuracy".
+        classes: The classes, in the order of the probabilities' columns.
+        scheme: How the rows were split: "stratified", "grouped", "time" or "given".
+        n_folds: How many folds were run.
+        tested_rows: How many different rows were tested.
+        train_rows: How many rows a fold learnt from, on average.
+        curve: With `learning_curve`, the same comparison at rising `train_rows`, up to this one's.
+        crossing: The two `train_rows` between which the lead passes between naive Bayes and the other models, if
+            each is clearly ahead somewhere on the curve.
+    """
+
+    scores: tuple[ModelScores, ...]
+    metric: str
+    classes: tuple[Label, ...]
+    scheme: str
+    n_folds: int
+    tested_rows: int
+    train_rows: int
+    _units: Codes
+    curve: tuple["Comparison", ...] = ()
+    crossing: tuple[int, int] | None = None
+
+    @property
+    def best(self) -> ModelScores:
+        return self.scores[0]
+
+    @property
+    def ties(self) -> list[str]:
+        """The other models that are tied with the best."""
+        return [scores.name for scores in self.scores[1:] if scores.tied]
+
+    def __iter__(self) -> Iterator[ModelScores]:
+        return iter(self.scores)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __contains__(self, name: object) -> bool:
+        return any(scores.name == name for scores in self.scores)
+
+    def __getitem__(self, name: str) -> ModelScores:
+        for scores in self.scores:
+            if scores.name == name:
+                return scores
+        raise OptionError(f"there is no model {quote(name)}; the models are {listing((s.name for s in self), 30)}")
+
+    def difference(self, first: str, second: str, *, metric: str | None = None) -> Difference:
+        """Return the first model's score less the second's, paired by row. The metric is by default the ranking's."""
+        metric = choice("metric", metric, (None, *METRICS)) or self.metric
+        return paired(self[first]._outcomes, self[second]._outcomes, metric, self._units)
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return a dict of plain values for each model, ready for a data frame."""
+        keys = "name", "accuracy", "accuracy_se", "log_loss", "log_loss_se", "gap", "gap_se", "tied", "seconds"
+        return [
+            {key: getattr(scores, key) for key in keys}
+            | {key: getattr(scores.criteria, key, None) for key in Criteria.__dataclass_fields__}
+            for scores in self.scores
+        ]
+
+    def _cells(self) -> list[list[str]]:
+        """Return the table as text, with its header first."""
+        gap = ".1%" if self.metric == "accuracy" else ".3f"
+        rows = [["model", "accuracy", "s.e.", "log loss", "s.e.", "behind by", "s.e.", "fit time", ""]]
+        for s in self.scores:
+            gaps = (math.nan, math.nan) if s is self.best else (s.gap, s.gap_se)
+            figures = (s.accuracy, s.accuracy_se, s.log_loss, s.log_loss_se, *gaps)
+            forms = ".1%", ".1%", ".3f", ".3f", gap, gap
+            cells = ["-" if math.isnan(x) else format(x, form) for x, form in zip(figures, forms, strict=True)]
+            verdict = "tie" if s.tied and self.ties else "best" if s is self.best else ""
+            rows.append([s.name, *cells, f"{s.seconds:.2f} s", verdict])
+        return rows
+
+    def __repr__(self) -> str:
+        rows = self._cells()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+        return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def ranked(
+    study: Study, models: Mapping[str, Any], trials: Mapping[str, Trial], criteria: Mapping[str, Criteria], metric: str
+) -> Comparison:
+    """Put the models in order. Of two with the same score, the earlier in `trials` comes first."""
+    units = study.units[study.tested]
+    means = {name: {m: mean_score(trial.outcomes, m, units) for m in METRICS} for name, trial in trials.items()}
+    sign = -1 if metric == "accuracy" else 1
+    names = sorted(trials, key=lambda name: sign * means[name][metric][0])
+    scores = []
+    for name in names:
+        trial = trials[name]
+        gap = paired(trial.outcomes, trials[names[0]].outcomes, metric, units)
+        figures = (*means[name]["accuracy"], *means[name]["log_loss"], abs(gap.mean), gap.se)
+        extras = criteria.get(name), trial.probabilities, trial.outcomes
+        scores.append(ModelScores(name, models[name], *figures, gap.tied, trial.seconds, *extras))
+    sizes = len(study.splits), int(np.count_nonzero(np.bincount(study.tested))), study.train_rows
+    return Comparison(tuple(scores), metric, study.examples.labels.target.classes, study.scheme, *sizes, units)
