@@ -156,16 +156,11 @@ class BagDensity(Density):
         density = self if self.alpha else replace(self, alpha=1e-200)
         scores, lengths = np.zeros((n_rows, self.n_kinds, n_groups)), np.zeros((n_rows, self.n_kinds))
         removed, vanished = np.zeros((n_rows, n_groups)), np.zeros(n_rows)
-        table = (
-            statistics.indptr,
-            statistics.groups,
-            statistics.counts,
-            density.gains,
-            statistics.totals,
-            statistics.kinds,
-        )
-        own, options = (membership.labels.copy(), membership.left_out), (self.least, density.alpha, self.scoring)
-        leave_terms_out(*csr_parts(batch.counts), *own, *table, *options, scores, lengths, removed, vanished)
+        rows = *csr_parts(batch.counts), membership.labels.copy(), membership.left_out
+        table = statistics.indptr, statistics.groups, statistics.counts, density.gains
+        rules = statistics.totals, statistics.kinds, self.least, density.alpha, self.scoring
+        arguments = *rows, *table, *rules, scores, lengths, removed, vanished
+        leave_terms_out(*arguments)
         sizes = np.where(self.sizes - removed > ONCE * self.sizes, self.sizes - removed, 0.0)
         cost = density._per_term(sizes, self.alive.sum() - vanished[:, None], lengths.sum(axis=1, keepdims=True))
         return HeldOut(scores - lengths[:, :, None] * cost[:, None, :], lengths)

@@ -91,10 +91,8 @@ class NaiveBayes(Classifier):
         return self
 
     def _read(self, examples: Examples) -> tuple[Product, Rows]:
-        defaults = _default_families(examples.frame, switch("calibrate", self.calibrate))
-        if (examples.labels.codes < 0).any():
-            # Most word pairs tie an unlabelled row only to itself, which would keep EM where it starts.
-            defaults[Kind.TEXT] = Text(ngrams=1)
+        is_complete = bool((examples.labels.codes >= 0).all())
+        defaults = _default_families(examples.frame, switch("calibrate", self.calibrate), is_complete)
         product = Product.of(*assign(examples.frame, self.families), defaults)
         return product, Rows(examples.frame, product.read(examples.frame), examples.membership)
 
@@ -296,13 +294,14 @@ class NaiveBayes(Classifier):
         return state.counts.product.sample(state.densities, groups, rng), self.classes_[groups]
 
 
-def _default_families(frame: Frame, calibrate: bool) -> dict[Kind, Family]:
-    numbers: Family = Binned() if calibrate else Gaussian()
+def _default_families(frame: Frame, calibrate: bool, is_complete: bool) -> dict[Kind, Family]:
+    """With rows that lack a label, bins and word pairs are too free: they would keep EM where it starts."""
+    numbers: Family = Binned() if calibrate and is_complete else Gaussian()
     is_counts = isinstance(frame, Matrix) and isinstance(frame.values, csr_array) and not (frame.values.data < 0).any()
     return {
         Kind.NUMBER: Multinomial() if is_counts else numbers,
         Kind.DATE: numbers,
         Kind.CATEGORY: Categorical(),
         Kind.FLAG: Categorical(),
-        Kind.TEXT: Text(punctuation=calibrate),
+        Kind.TEXT: Text(punctuation=calibrate) if is_complete else Text(ngrams=1),
     }

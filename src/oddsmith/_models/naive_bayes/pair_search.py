@@ -37,7 +37,7 @@ class PairSearch:
         eligible = _eligible(counts)
         most = min(_MOST_COLUMNS, int(np.sqrt(2 * _MOST_STEPS / (len(membership) * membership.n_groups))))
         columns = []
-        for j in sorted(sorted(eligible, key=lambda j: -round(strengths[j], 9))[:most]):
+        for j in sorted(sorted(eligible, key=lambda j: -round(float(strengths[j]), 9))[:most]):
             codes, labels = discrete(frame, counts.product.schema, j, eligible[j])
             columns.append(_Column(j, eligible[j], np.array(codes, np.int32), len(labels)))
         self._membership, self._untried = membership, list(combinations(columns, 2))
@@ -53,8 +53,8 @@ class PairSearch:
         )
 
         def gain(first: _Column, second: _Column) -> float:
-            shapes = (first.size, second.size, n_groups), (first.size, n_groups), (second.size, n_groups), n_groups
-            counts, rows, columns, totals = map(np.zeros, shapes)
+            rows, columns = np.zeros((first.size, n_groups)), np.zeros((second.size, n_groups))
+            counts, totals = np.zeros((first.size, second.size, n_groups)), np.zeros(n_groups)
             return pair_gain(
                 first.codes, second.codes, labels, weights, probabilities, PRIOR, counts, rows, columns, totals
             )

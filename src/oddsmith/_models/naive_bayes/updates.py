@@ -63,6 +63,7 @@ class Updates:
             return self.base
         while batch is not None:
             parts.append(batch.counts.scale(factor))
-            batch, factor, added = batch.earlier, factor * batch.decay, added + batch.counts.n_rows
+            factor, added = factor * batch.decay, added + batch.counts.n_rows
+            batch = batch.earlier
         counts = self.base.counts.scale(factor).merge(parts[::-1], self.target)
         return replace(self.base.with_counts(counts, added), class_prior=self.class_prior)
