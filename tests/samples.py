@@ -22,6 +22,11 @@ def numbers(labels, rng):
     return _holes(np.round(rng.normal(labels[:, None] * [1.5, 0.5, 0], [1, 2, 3]), 3), rng)
 
 
+def correlated(labels, rng):
+    mixing = np.array([[1, 0.8, -1], [0, 1, 2], [0, 0, 1.5]])
+    return np.round(rng.normal(size=(len(labels), 3)) @ mixing + labels[:, None] * [1.5, 0.5, 0], 3)
+
+
 def counts(labels, rng):
     return rng.poisson(0.5 + (labels[:, None] == np.arange(4)) * 2.0).astype(float)
 
@@ -54,6 +59,8 @@ class Case:
     name: str
     families: object
     make: object
+    leaves_out_exactly: bool = True
+    """False where leave-one-out keeps the prior and the other rows' filled gaps as they were."""
 
     def data(self, n=90, seed=0):
         rng = np.random.default_rng(seed)
@@ -68,6 +75,12 @@ CASES = [
     Case("gaussian", f.Gaussian(alpha=0), numbers),
     Case("gaussian-prior", f.Gaussian(alpha=2), numbers),
     Case("gaussian-tied", f.Gaussian(alpha=1, tied=True), numbers),
+    Case("multivariate", f.MultivariateGaussian(alpha=0), correlated),
+    Case("multivariate-tied", f.MultivariateGaussian("tied", alpha=0), correlated),
+    Case("multivariate-gaps", f.MultivariateGaussian(alpha=1), lambda y, rng: _holes(correlated(y, rng), rng), False),
+    Case("multivariate-tied-gaps", f.MultivariateGaussian("tied"), numbers, False),
+    Case("multivariate-diagonal", f.MultivariateGaussian("diagonal", alpha=0.5), numbers),
+    Case("multivariate-spherical", f.MultivariateGaussian("spherical", alpha=1), numbers),
     Case("binned", f.Binned(missing="level"), numbers),
     Case("bernoulli", f.Bernoulli(), lambda y, rng: _holes(counts(y, rng) > 0, rng)),
     Case("binomial", f.Binomial(5, alpha=0.5), lambda y, rng: _holes(counts(y, rng).clip(max=5), rng)),

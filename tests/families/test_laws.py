@@ -67,7 +67,7 @@ def test_sparse_equals_dense(name, calibrate):
     np.testing.assert_allclose(sparse.predict_proba(csr_array(X)), dense.predict_proba(X), atol=1e-10)
 
 
-@pytest.mark.parametrize("name", ["gaussian", "gaussian-prior", "gaussian-tied", "binned"])
+@pytest.mark.parametrize("name", ["gaussian", "gaussian-prior", "gaussian-tied", "binned", "multivariate-gaps"])
 @pytest.mark.parametrize(("scale", "shift"), [(1e-12, 0), (1e9, 0), (1, 1e6), (86400, 1.7e9)])
 @both_modes
 def test_units_change_no_answer(name, scale, shift, calibrate):
@@ -85,7 +85,7 @@ def test_units_barely_matter_with_more_values_than_a_histogram_has_cells():
     assert np.abs(od.NaiveBayes().fit(X * 37 + 1e9, y).predict_proba(X * 37 + 1e9) - plain).mean() < 0.005
 
 
-@every_case
+@pytest.mark.parametrize("case", [case for case in CASES if case.leaves_out_exactly], ids=names)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_leave_one_out_equals_a_refit(case, weighted):
     X, y = case.data(40)

@@ -83,7 +83,7 @@ def test_predictive_scores_explain_and_leave_one_out_like_any_other(case):
         for e in model.explain(X):
             assert e.prior + sum(share.log_odds for share in e.shares) == pytest.approx(e.log_odds, abs=1e-9)
     for family, statistics, batch, membership in internals(case.model().fit(X, y), X, y):
-        if not isinstance(family, f.Binned):
+        if case.leaves_out_exactly and not isinstance(family, f.Binned):
             view = family._with_prior
             closed_form = view._leave_one_out(statistics, batch, membership, True).scores.sum(axis=1)
             for row in range(5):

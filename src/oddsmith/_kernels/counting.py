@@ -19,6 +19,28 @@ def add_counts(codes: Codes, groups: Codes, shares: Floats, counts: Floats) -> N
 
 
 @kernel
+def add_soft_counts(codes: Codes, shares: Floats, counts: Floats) -> None:
+    """The same for (n, K) shares, four groups at a time, since a loop over a few groups costs more than their sums."""
+    width = shares.shape[1]
+    for i in range(codes.shape[0]):
+        for k in range(0, width - 3, 4):
+            a, b, c, d = _U(k), _U(k + 1), _U(k + 2), _U(k + 3)
+            first, second, third, fourth = shares[i, a], shares[i, b], shares[i, c], shares[i, d]
+            for j in range(codes.shape[1]):
+                if codes[i, j] >= 0:
+                    level = _U(codes[i, j])
+                    counts[level, a] += first
+                    counts[level, b] += second
+                    counts[level, c] += third
+                    counts[level, d] += fourth
+        for k in range(width - width % 4, width):
+            share = shares[i, _U(k)]
+            for j in range(codes.shape[1]):
+                if codes[i, j] >= 0:
+                    counts[_U(codes[i, j]), _U(k)] += share
+
+
+@kernel
 def add_entries(indptr: Indices, columns: Codes, values: Floats, groups: Codes, shares: Floats, sums: Floats) -> None:
     """sums[j, groups[i, m]] += shares[i, m] * (sparse rows)[i, j]."""
     for i in range(len(indptr) - 1):
@@ -30,10 +52,21 @@ def add_entries(indptr: Indices, columns: Codes, values: Floats, groups: Codes, 
 
 @kernel
 def add_table_rows(codes: Codes, table: Floats, out: Floats) -> None:
-    """out[i] += the sum over j of table[codes[i, j]]."""
+    """out[i] += the sum over j of table[codes[i, j]], four groups at a time."""
+    width = table.shape[1]
     for i in range(codes.shape[0]):
-        for j in range(codes.shape[1]):
-            if codes[i, j] >= 0:
-                level = _U(codes[i, j])
-                for k in range(table.shape[1]):
-                    out[i, k] += table[level, k]
+        for k in range(0, width - 3, 4):
+            a, b, c, d = _U(k), _U(k + 1), _U(k + 2), _U(k + 3)
+            first, second, third, fourth = out[i, a], out[i, b], out[i, c], out[i, d]
+            for j in range(codes.shape[1]):
+                if codes[i, j] >= 0:
+                    level = _U(codes[i, j])
+                    first, second = first + table[level, a], second + table[level, b]
+                    third, fourth = third + table[level, c], fourth + table[level, d]
+            out[i, a], out[i, b], out[i, c], out[i, d] = first, second, third, fourth
+        for k in range(width - width % 4, width):
+            total = out[i, _U(k)]
+            for j in range(codes.shape[1]):
+                if codes[i, j] >= 0:
+                    total += table[_U(codes[i, j]), _U(k)]
+            out[i, _U(k)] = total

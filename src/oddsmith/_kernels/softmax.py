@@ -7,7 +7,7 @@ import numpy as np
 from oddsmith._arrays import Floats, Indices
 from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 _LEAST = -600.0
 """A smaller log share becomes 0, which keeps products with it clear of the slow subnormal numbers."""
 
@@ -37,19 +37,25 @@ def normalise(scores: Floats, exponentiate: bool, log_totals: Floats) -> None:
 
 
 @inlined
-def _exponentiate(values: Floats, bits: Indices) -> None:
-    """exp(x) = 2^n * exp(x - n ln 2) for x <= 0, written out since the library's does not vectorise."""
-    for i in range(len(values)):
-        x = values[i] if values[i] > _LEAST else _LEAST
+def _exponentiate(values: Floats, tops: Floats, count: int, bits: Indices, scales: Floats, totals: Floats) -> None:
+    """Replace values by exp(values - tops) and add them to `totals`. `scales` is `bits` seen as numbers.
+
+    exp(x) = 2^n * exp(x - n ln 2) is written out, since the library's does not vectorise.
+    """
+    c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11, c12 = _TAYLOR
+    for i in range(count):
+        x = values[i] - tops[i]
+        x = x if x > _LEAST else _LEAST
         n = np.floor(x * (1 / math.log(2)) + 0.5)
-        rest, total = x - n * math.log(2), 0.0
-        for coefficient in _TAYLOR:
-            total = total * rest + coefficient
+        r = x - n * math.log(2)
+        square = r * r
+        even = c0 + square * (c2 + square * (c4 + square * (c6 + square * (c8 + square * (c10 + square * c12)))))
+        odd = c1 + square * (c3 + square * (c5 + square * (c7 + square * (c9 + square * c11))))
         bits[i] = (np.int64(np.int32(n)) + 1023) << 52
-        values[i] = total if x > _LEAST else 0.0
-    scales = bits.view(np.float64)
-    for i in range(len(values)):
+        values[i] = even + r * odd if x > _LEAST else 0.0
+    for i in range(count):
         values[i] *= scales[i]
+        totals[i] += values[i]
 
 
 @vector_kernel
@@ -58,24 +64,24 @@ def share_out(scores: Floats, weights: Floats, log_totals: Floats) -> None:
 
     A row whose scores are all -inf gets zeros, and a log total of -inf.
     """
-    width = scores.shape[1]
-    size = max(1, 2048 // width)
-    bits = np.empty(size * width, np.int64)
+    size, width = 128, scores.shape[1]
+    lines, tops, totals, bits = np.empty((width, size)), np.empty(size), np.empty(size), np.empty(size, np.int64)
+    scales = bits.view(np.float64)
     for first in range(0, scores.shape[0], size):
-        tile, tops, own = scores[first : first + size], log_totals[first : first + size], weights[first : first + size]
-        for i in range(len(tile)):
-            top = tile[i, 0]
-            for k in range(1, width):
-                top = tile[i, k] if tile[i, k] > top else top
-            tops[i] = top
-            for k in range(width):
-                tile[i, k] -= top
-        _exponentiate(tile.reshape(-1), bits)
-        for i in range(len(tile)):
-            total = 0.0
-            for k in range(width):
-                total += tile[i, k]
-            scale = own[i] / total if total > 0 else 0.0
-            for k in range(width):
-                tile[i, k] *= scale
-            tops[i] += np.log(total)
+        tile, own, out = scores[first : first + size], weights[first : first + size], log_totals[first : first + size]
+        count = len(tile)
+        tops[:], totals[:] = -np.inf, 0.0
+        for k in range(width):
+            for i in range(count):
+                lines[k, i] = tile[i, k]
+            for i in range(count):
+                tops[i] = lines[k, i] if lines[k, i] > tops[i] else tops[i]
+        for k in range(width):
+            _exponentiate(lines[k], tops, count, bits, scales, totals)
+        for i in range(count):
+            out[i] = tops[i] + np.log(totals[i])
+        for i in range(count):
+            totals[i] = own[i] / totals[i] if totals[i] > 0 else 0.0
+        for k in range(width):
+            for i in range(count):
+                tile[i, k] = lines[k, i] * totals[i]

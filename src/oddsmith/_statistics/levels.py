@@ -12,7 +12,7 @@ from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.batches import Levels
 from oddsmith._data.vocabulary import Vocabulary, union
 from oddsmith._errors import quote
-from oddsmith._kernels.counting import add_counts
+from oddsmith._kernels.counting import add_counts, add_soft_counts
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import (
     ROUNDING,
@@ -38,7 +38,10 @@ class LevelCounts(Statistics):
     @classmethod
     def of(cls, batch: Levels, membership: Membership) -> "LevelCounts":
         counts = count_table(len(batch.vocabulary), membership.n_groups)
-        add_counts(batch.codes, membership.groups, membership.shares, counts)
+        if membership.is_soft:
+            add_soft_counts(batch.codes, membership.shares, counts)
+        else:
+            add_counts(batch.codes, membership.groups, membership.shares, counts)
         return cls(batch.vocabulary, counts, batch.codes.shape[1])._compact()
 
     @property

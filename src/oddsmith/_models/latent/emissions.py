@@ -1,6 +1,6 @@
 """K distributions over the rows of a table, as EM sees them: they score rows, and are refitted from memberships."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -14,13 +14,16 @@ from oddsmith._data.columns import Columns
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
 from oddsmith._data.matrix import Matrix
+from oddsmith._data.schema import Schema
+from oddsmith._errors import listing
 from oddsmith._models.assignment import Choices, assign
 from oddsmith._models.naive_bayes.state import note_unseen
 from oddsmith._models.product import Product
+from oddsmith._progress import note
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics
 from oddsmith._statistics.membership import Membership
-from oddsmith.families import Categorical, Family, Multinomial, MultivariateGaussian, Text
+from oddsmith.families import Bernoulli, Categorical, Family, Multinomial, MultivariateGaussian, Text
 from oddsmith.families._base import View
 from oddsmith.families._density import Density
 
@@ -37,7 +40,24 @@ def unlabelled_product(frame: Frame, choices: Choices) -> Product:
         # Word pairs would count the same evidence again, and a word seen once cannot tie two rows together.
         Kind.TEXT: Text(ngrams=1, min_count=2),
     }
-    return Product.of(*assign(frame, choices), defaults)
+    schema, chosen = assign(frame, choices)
+    if not is_counts and len(flags := _zero_or_one(frame, schema, chosen)):
+        note(f"only 0 and 1 occur in {listing(schema.names[j] for j in flags)}, so the family there is Bernoulli")
+        chosen |= dict.fromkeys(flags.tolist(), Bernoulli())
+    return Product.of(schema, chosen, defaults)
+
+
+def _zero_or_one(frame: Frame, schema: Schema, chosen: Collection[int]) -> Indices:
+    """Return the numeric columns with just these two values, on each of which a Gaussian would put a spike."""
+    columns = np.flatnonzero([kind is Kind.NUMBER and j not in chosen for j, kind in enumerate(schema.kinds)])
+    # Most columns of a matrix are ruled out by its first rows. A table's cells are only read whole, as one spelling.
+    for rows in (frame.take(np.arange(min(frame.n_rows, 100))), frame) if isinstance(frame, Matrix) else (frame,):
+        if not len(columns):
+            return columns
+        values = Columns(rows, schema, columns).numbers()
+        is_binary = ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
+        columns, values = columns[is_binary], values[:, is_binary]
+    return columns[(values == 0).any(axis=0) & (values == 1).any(axis=0)]
 
 
 def take_rows(batches: Sequence[Any], rows: slice | Indices) -> list[Any]:

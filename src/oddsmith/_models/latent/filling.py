@@ -21,7 +21,7 @@ from oddsmith._data.table import Table
 
 
 def filled(data: Any, frame: Frame, aligned: Frame, schema: Schema, guesses: Mapping[int, pa.Array]) -> Any:
-    """Return a copy of `data`, which `frame` wraps. `guesses` are by the schema's columns, and null where not needed."""
+    """Return a copy of `data`, which `frame` wraps. `guesses` are by the schema's columns, and null if not needed."""
     if isinstance(frame, Matrix):
         return _filled_matrix(frame, guesses)
     columns = {cells.name: cells.values for cells in frame.columns}

@@ -33,7 +33,8 @@ class Trait:
         estimate: The figure in this group.
         overall: The figure in all rows.
         spread: The standard deviation in this group, where it is known.
-        strength: How far apart the two figures are, in overall standard deviations.
+        strength: How far apart the two figures are, in overall standard deviations or the like; less if few of the
+            group's rows have a value.
         text: The two figures, written for people.
     """
 
@@ -61,7 +62,7 @@ def profiles(product: Product, statistics: Sequence[Statistics], sizes: Floats, 
     """Describe each of the groups, whose weights are `sizes`, by up to `top` traits."""
     found: list[list[Trait]] = [[] for _ in sizes]
     for block, counted in zip(product.blocks, statistics, strict=True):
-        for k, trait in _traits(product, block, counted, top):
+        for k, trait in _traits(product, block, counted, sizes, top):
             found[k].append(trait)
     return [
         Profile(k, size / float(sizes.sum()), size, tuple(sorted(traits, key=lambda trait: -trait.strength)[:top]))
@@ -69,15 +70,17 @@ def profiles(product: Product, statistics: Sequence[Statistics], sizes: Floats, 
     ]
 
 
-def _traits(product: Product, block: Block, counted: Statistics, top: int) -> Iterator[tuple[int, Trait]]:
+def _traits(
+    product: Product, block: Block, counted: Statistics, sizes: Floats, top: int
+) -> Iterator[tuple[int, Trait]]:
     if isinstance(counted, LevelCounts):
-        yield from _labels(product, block, counted)
+        yield from _labels(product, block, counted, sizes)
     elif isinstance(counted, TermCounts):
         yield from _terms(product, block, counted, top)
     elif isinstance(counted, Sums):
-        yield from _counts(product, block, counted, top)
+        yield from _counts(product, block, counted, sizes, top)
     elif moments := _binned_moments(counted) if isinstance(counted, Histograms) else margins_of(counted):
-        yield from _numbers(product, block, moments, top)
+        yield from _numbers(product, block, moments, sizes, top)
 
 
 def _strongest(strength: Floats, shown: Floats, top: int) -> Iterator[tuple[int, int]]:
@@ -92,9 +95,10 @@ def _binned_moments(counted: Histograms) -> Moments:
     return Moments(*(np.hstack([getattr(column, name) for column in columns]) for name in vars(columns[0])))
 
 
-def _numbers(product: Product, block: Block, moments: Moments, top: int) -> Iterator[tuple[int, Trait]]:
+def _numbers(product: Product, block: Block, moments: Moments, sizes: Floats, top: int) -> Iterator[tuple[int, Trait]]:
     pooled, spell = moments.pooled(), partial(spell_cell, product.schema, block.columns)
     strength = ratio(np.abs(moments.mean - pooled.mean), np.sqrt(ratio(pooled.scatter, pooled.weight)))
+    strength *= np.sqrt(ratio(moments.weight, sizes[:, None]))
     spreads = np.sqrt(ratio(moments.scatter, moments.weight))
     for k, j in _strongest(strength, moments.weight * moments.varies(), top):
         mean, overall, spread = float(moments.mean[k, j]), float(pooled.mean[0, j]), float(spreads[k, j])
@@ -102,28 +106,31 @@ def _numbers(product: Product, block: Block, moments: Moments, top: int) -> Iter
         yield k, Trait(_name(product, block, j), "mean", None, mean, overall, spread, float(strength[k, j]), text)
 
 
-def _counts(product: Product, block: Block, sums: Sums, top: int) -> Iterator[tuple[int, Trait]]:
+def _counts(product: Product, block: Block, sums: Sums, sizes: Floats, top: int) -> Iterator[tuple[int, Trait]]:
     family, means, pooled = block.family, ratio(sums.total, sums.weight), ratio(sums.total.sum(0), sums.weight.sum(0))
     least = int(isinstance(family, Geometric))
     bend = -1 / family._trials if isinstance(family, Bernoulli | Binomial) else least
     between = ratio((sums.weight * (means - pooled) ** 2).sum(0), sums.weight.sum(0))
     variance = np.maximum(pooled * (1 + bend * pooled) + (1 + bend) * between, 0.0)
-    strength = ratio(np.abs(means - pooled), np.sqrt(variance))
+    coverage = ratio(sums.weight, sizes[:, None])
+    strength = np.abs(means - pooled) * np.sqrt(ratio(coverage, variance))
     for k, j in _strongest(strength, sums.weight * variance, top):
         name, mean, overall = _name(product, block, j), float(means[k, j] + least), float(pooled[j] + least)
         if isinstance(family, Bernoulli):
-            yield k, _share(name, "yes", mean, overall)
+            yield k, _share(name, "yes", mean, overall, coverage[k, j])
         else:
             text = f"{spell_number(mean)} (overall {spell_number(overall)})"
             yield k, Trait(name, "mean", None, mean, overall, None, float(strength[k, j]), text)
 
 
-def _share(column: str, label: str, share: float, overall: float) -> Trait:
-    strength = abs(share - overall) / max(overall * (1 - overall), 1e-12) ** 0.5
+def _share(column: str, label: str, share: float, overall: float, coverage: float) -> Trait:
+    """The root of the deviance is about a z-score for common labels, and is not won by the rarest."""
+    divergence = rel_entr(share, overall) + rel_entr(max(1 - share, 0.0), max(1 - overall, 1e-300))
+    strength = float(np.sqrt(2 * coverage * max(divergence, 0.0)))
     return Trait(column, "share", label, share, overall, None, strength, f"{label} {share:.0%} (overall {overall:.0%})")
 
 
-def _labels(product: Product, block: Block, counted: LevelCounts) -> Iterator[tuple[int, Trait]]:
+def _labels(product: Product, block: Block, counted: LevelCounts, sizes: Floats) -> Iterator[tuple[int, Trait]]:
     """A column is described by the label that is most over-represented."""
     counts_missing = getattr(block.family, "missing", None) == "level"
     for j in range(counted.n_columns):
@@ -135,7 +142,8 @@ def _labels(product: Product, block: Block, counted: LevelCounts) -> Iterator[tu
         for k in np.flatnonzero(counts.any(axis=0)).tolist():
             best = int((rel_entr(shares[:, k], overall) + 1e-9 * shares[:, k]).argmax())
             label = counted.vocabulary.strings[levels[best]].as_py() or "missing"
-            yield k, _share(_name(product, block, j), label, float(shares[best, k]), float(overall[best]))
+            name, coverage = _name(product, block, j), counts[:, k].sum() / sizes[k]
+            yield k, _share(name, label, float(shares[best, k]), float(overall[best]), coverage)
 
 
 def _terms(product: Product, block: Block, counted: TermCounts, top: int) -> Iterator[tuple[int, Trait]]:

@@ -14,14 +14,14 @@ from oddsmith._statistics.membership import Membership
 MOST_GROUPS = 1000
 
 
-def sizes_to_try(name: str, value: Any, n_rows: int) -> list[int]:
+def sizes_to_try(name: str, value: Any, n_rows: int, most: int = MOST_GROUPS) -> list[int]:
     """Return the numbers of groups in order, from one number or several."""
     several = isinstance(value, range | list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
-    sizes = sorted({whole(name, size, 1) for size in (value[: MOST_GROUPS + 1] if several else [value])})
+    sizes = sorted({whole(name, size, 1) for size in (value[: most + 1] if several else [value])})
     if not sizes:
         raise OptionError(f"{name} is {value!r}, which holds no number; range(1, 9) tries 1 to 8")
-    if sizes[-1] > MOST_GROUPS:
-        raise LimitError(f"{name} goes past the limit of {MOST_GROUPS:,}; for more clusters use KMeans")
+    if sizes[-1] > most:
+        raise LimitError(f"{name} goes past the limit of {most:,}; ask for fewer")
     if sizes[0] > n_rows:
         raise DataError(f"{name} is {sizes[0]}, but the data has only {counted(n_rows, 'row')} (n_samples={n_rows})")
     if sizes[-1] > n_rows:

@@ -68,7 +68,7 @@ class Components:
 
         def block(place: slice) -> Result:
             part = rows[place]
-            scores = np.tile(log_weights, (len(part), 1))
+            scores = np.repeat(log_weights[None], len(part), axis=0)
             emissions.add_log_density(part.batches, scores)
             return work(place, part, scores)
 
@@ -121,7 +121,7 @@ class Components:
         return found + self.emissions.log_bases(rows.batches)
 
     def ordered(self, rows: Rows) -> tuple["Components", Totals]:
-        """Put the largest first, and among equals the one whose rows come first. Also total the rows, less log bases."""
+        """Put the largest first, and of equals the one whose rows come first. The totals lack the log bases."""
 
         def total(place: slice, shares: Floats, log_totals: Floats) -> tuple[float, float, Floats]:
             weights = rows.weights[place]
