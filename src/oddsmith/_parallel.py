@@ -4,12 +4,17 @@ Block borders depend on the data alone and results come back in order, so no res
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import cached_property
+from importlib import import_module
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from oddsmith._errors import OptionError
 
@@ -28,6 +33,43 @@ def thread_count() -> int:
     return _threads.get() or _cores()
 
 
+class _SerialBlas:
+    """Holds BLAS to one thread while any call is in progress.
+
+    NumPy's and SciPy's pools spin while they wait, and beside our threads or each other that can cost twentyfold.
+    """
+
+    def __init__(self) -> None:
+        self._calls = 0
+        self._limit: Any = None
+        self.renew_lock()
+
+    def renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _pools(self) -> ThreadpoolController:
+        import_module("scipy.linalg")  # Only libraries that are loaded are found.
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._limit = self._pools.limit(limits=1)
+            self._calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_serial_blas.renew_lock)
+
+
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[None]:
     """Set the thread count within the block: None keeps the caller's, -1 is every core, -2 all but one."""
@@ -39,7 +81,8 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         raise OptionError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     token = _threads.set(count)
     try:
-        yield
+        with _serial_blas:
+            yield
     finally:
         _threads.reset(token)
 

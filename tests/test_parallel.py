@@ -1,0 +1,41 @@
+"""The threads that heavy work runs on."""
+
+import threading
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from oddsmith._parallel import blocks, map_ordered, thread_count, threads
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_results_keep_their_order_and_inner_maps_stay_on_their_thread():
+    with threads(3):
+        assert map_ordered(lambda i: (i, thread_count()), range(20)) == [(i, 1) for i in range(20)]
+        assert thread_count() == 3
+
+
+def test_an_error_reaches_the_caller_and_leaves_no_thread():
+    before = threading.active_count()
+    with threads(2), pytest.raises(ZeroDivisionError):
+        map_ordered(lambda i: 1 / i, range(-5, 5))
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize(("length", "size"), [(0, 5), (10, 3), (10, 0), (7, 7)])
+def test_blocks_cover_the_range(length, size):
+    parts = [range(length)[part] for part in blocks(length, size)]
+    assert [i for part in parts for i in part] == list(range(length))
+    assert max(map(len, parts)) <= max(size, 1)
+
+
+def test_blas_is_serial_during_a_call_and_as_it_was_afterwards():
+    with threads(1):
+        pass
+    with threadpool_limits(2, "blas"):
+        with threads(2), threads(None):
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}
