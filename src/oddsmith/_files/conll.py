@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from oddsmith._arrays import Indices
+from oddsmith._data.corpus_layout import Layout
 from oddsmith._data.sentences import Sentences, Tags, as_tags
 from oddsmith._errors import DataError, OptionError, counted, quote
-from oddsmith._files.corpus import Corpus, Layout
+from oddsmith._files.corpus import Corpus
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 NO_TAG = "_"
@@ -125,7 +127,7 @@ def _corpus(
     return Corpus(name, layout, Sentences(tuple(columns), offsets), tags, lines, np.array(rows, np.int64), gap)
 
 
-def _tags(cells: Sequence[str], offsets: np.ndarray, layout: Layout) -> Tags:
+def _tags(cells: Sequence[str], offsets: Indices, layout: Layout) -> Tags:
     # A word without morphological features has the features "_", which is then a tag like any other.
     is_features = layout.format == "conllu" and (layout.tag or "").lower() in ("feats", "6")
     missing = ("",) if is_features else ("", NO_TAG)
