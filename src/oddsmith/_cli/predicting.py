@@ -1,13 +1,14 @@
 """What `predict` was asked for, and the steps that every model of table rows shares in answering."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pyarrow as pa
 
 from oddsmith._cli import inputs, model_inputs
 from oddsmith._cli.flags import Reading
+from oddsmith._cli.sequence_flags import SequenceFlags
 from oddsmith._data.table import Table
 from oddsmith._errors import OptionError, listing
 from oddsmith._models.estimator import TableEstimator
@@ -25,6 +26,10 @@ class Request:
         if others := [flag for flag in self.flags if flag not in known]:
             takes = f", which takes {', '.join(known)}" if known else ""
             raise OptionError(f"{' and '.join(others)} cannot be used with a {model} model{takes}")
+
+    @property
+    def sequence_flags(self) -> SequenceFlags:
+        return SequenceFlags(**{f.name: self.flags.get(f"--{f.name}", f.default) for f in fields(SequenceFlags)})
 
     def kept(self, table: Table) -> dict[str, pa.Array]:
         """Return the columns of --keep, as they were read."""

@@ -3,25 +3,29 @@
 Differences are taken before squaring, since |x|^2 - 2 x.c + |c|^2 loses everything at a large offset.
 """
 
+from typing import Any
+
 import numpy as np
 
 from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
+from oddsmith._kernels.lanes import address, after, if_above, load, plus, spread, store, times, times_plus
 
 _TILE = 128
 """Rows are transposed in tiles of this many, so that the inner loop is long and contiguous whatever d and K are."""
+_STRIDE = _TILE + 8
+"""Columns a power of two apart would compete for the same lines of the cache."""
 
 
 @inlined
 def _transpose(tile: Floats, columns: Floats) -> bool:
     """Fill `columns`, and return whether a cell is missing."""
-    cells, gaps = tile.reshape(-1), 0
-    for i in range(len(cells)):
-        gaps += cells[i] != cells[i]
-    for j in range(tile.shape[1]):
-        for i in range(tile.shape[0]):
+    gaps = False
+    for i in range(tile.shape[0]):
+        for j in range(tile.shape[1]):
             columns[j, i] = tile[i, j]
-    return gaps > 0
+            gaps |= tile[i, j] != tile[i, j]
+    return gaps
 
 
 @inlined
@@ -46,10 +50,28 @@ def _two_distances(columns: Floats, count: int, gaps: bool, p: Floats, q: Floats
         j += 1
 
 
+@inlined
+def _add_row(row: Any, width: int, weight: float, centre: Any, sums: Any) -> None:
+    """Add a row to one centre's (3, d) sums. All three are pointers."""
+    zero, below = spread(0.0), spread(-np.inf)
+    for j in range(0, width - 3, 4):
+        gap = times_plus(load(centre, j), spread(-1.0), load(row, j))
+        share, gap = if_above(gap, below, spread(weight), zero), if_above(gap, below, gap, zero)
+        store(sums, j, plus(load(sums, j), share))
+        store(sums, width + j, times_plus(share, gap, load(sums, width + j)))
+        store(sums, 2 * width + j, times_plus(times(share, gap), gap, load(sums, 2 * width + j)))
+    for j in range(width - width % 4, width):
+        x = row[j] - centre[j]
+        if x == x:
+            sums[j] += weight
+            sums[width + j] += weight * x
+            sums[2 * width + j] += weight * x * x
+
+
 @vector_kernel
 def add_distances(values: Floats, centres: Floats, out: Floats) -> None:
     """out[i, k] += the sum over observed j of (values[i, j] - centres[k, j])^2."""
-    columns, to_p, to_q = np.empty((values.shape[1], _TILE)), np.empty(_TILE), np.empty(_TILE)
+    columns, to_p, to_q = np.empty((values.shape[1], _STRIDE)), np.empty(_TILE), np.empty(_TILE)
     for first in range(0, len(values), _TILE):
         count = min(_TILE, len(values) - first)
         gaps, part = _transpose(values[first : first + count], columns), out[first : first + count]
@@ -71,8 +93,8 @@ def assign(
     `rest` is empty, or holds the (n, K) squared distances in the other coordinates. A tie goes to the first centre.
     `sums` is (K, 3, d): the weight of the observed cells, and their first and second moments about the centre.
     """
-    columns, to_p, to_q = np.empty((values.shape[1], _TILE)), np.empty(_TILE), np.empty(_TILE)
-    nearest, complete = np.empty(_TILE, np.uint64), np.zeros(len(centres))
+    columns, to_p, to_q = np.empty((values.shape[1], _STRIDE)), np.empty(_TILE), np.empty(_TILE)
+    nearest, width = np.empty(_TILE, np.uint64), values.shape[1]
     for first in range(0, len(values), _TILE):
         count = min(_TILE, len(values) - first)
         tile, best = values[first : first + count], least[first : first + count]
@@ -95,25 +117,10 @@ def assign(
                 nearest[i] = np.uint64(other) if q < low else label
                 best[i] = q if q < low else low
         for i in range(count):
-            label, weight = nearest[i], weights[first + i]
-            labels[first + i] = label
-            if gaps:
-                for j in range(values.shape[1]):
-                    gap = tile[i, j] - centres[label, j]
-                    share = weight if gap == gap else 0.0
-                    gap = gap if gap == gap else 0.0
-                    sums[label, 0, j] += share
-                    sums[label, 1, j] += share * gap
-                    sums[label, 2, j] += share * gap * gap
-            else:
-                complete[label] += weight
-                for j in range(values.shape[1]):
-                    gap = tile[i, j] - centres[label, j]
-                    sums[label, 1, j] += weight * gap
-                    sums[label, 2, j] += weight * gap * gap
-    for k in range(len(centres)):
-        for j in range(values.shape[1]):
-            sums[k, 0, j] += complete[k]
+            row, k = first + i, np.int64(nearest[i])
+            labels[row] = k
+            cells, centre = after(address(values), row * width), after(address(centres), k * width)
+            _add_row(cells, width, weights[row], centre, after(address(sums), 3 * k * width))
 
 
 @vector_kernel

@@ -19,7 +19,8 @@ class Agreement:
     def of(cls, clusters: Codes, n_clusters: int, known: Labels, weights: Floats) -> "Agreement":
         rows, labels = known.codes >= 0, known.target.classes
         cells = clusters[rows].astype(np.int64) * len(labels) + known.codes[rows]
-        return cls(labels, np.bincount(cells, weights[rows], n_clusters * len(labels)).reshape(n_clusters, -1))
+        counts = np.bincount(cells, weights[rows], n_clusters * len(labels)).astype(np.float64)
+        return cls(labels, counts.reshape(n_clusters, -1))
 
     @property
     def adjusted_rand_index(self) -> float:

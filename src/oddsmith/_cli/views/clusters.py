@@ -1,5 +1,6 @@
 """A fitted mixture or k-means: how k was chosen, and what sets each cluster apart."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -11,6 +12,7 @@ from oddsmith._models.evidence import spell_number
 from oddsmith._models.latent.profiles import Profile
 
 _MOST_CLUSTERS = 100
+_MOST_NAMES = 20
 _CLEAR = 0.2
 """A trait closer than this to all rows, in standard deviations, is not worth a line."""
 _WEAK_SILHOUETTE = 0.25
@@ -28,7 +30,7 @@ class _Method:
 
 def as_json(model: Any, top: int) -> dict[str, Any]:
     found, left_out, name = model.profiles(top=top), model.left_out_, type(model).__name__
-    rows = round(sum(profile.rows for profile in found), 6)
+    rows = round(float(sum(profile.rows for profile in found)), 6)
     return {
         "model": name,
         "k": len(found),
@@ -54,7 +56,10 @@ def say_model(model: Any, top: int) -> None:
     for name, kind in model.kinds_.items():
         by_kind["left out" if name in left_out else kind].append(plain(name, 40))
     for kind, names in sorted(by_kind.items(), key=lambda item: item[0] == "left out"):
-        say(f"  {kind}: {', '.join(names[:12])}" + f" and {len(names) - 12:,} more" * (len(names) > 12))
+        line = f"  {kind}: {', '.join(names[:_MOST_NAMES])}"
+        line += f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+        for part in textwrap.wrap(line, 110, subsequent_indent="    ", break_on_hyphens=False):
+            say(part)
     say(f"{method.fit_line(model)}; {_ending(model)}")
     if len(model.comparison_) > 1:
         say()

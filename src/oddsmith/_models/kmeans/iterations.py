@@ -27,19 +27,15 @@ class Climber:
         rows = np.flatnonzero(~self.points.blank)
         return self if len(rows) in (0, len(self.points)) else Climber(self.points[rows], self.weights[rows], self.mean)
 
-    def inertia(self, assigned: Assignment) -> float:
-        # A BLAS product would start threads of its own, and round in a way that depends on their number.
-        return float(np.einsum("i,i->", self.weights, assigned.squares))
-
     def lloyd(self, starts: Sequence[Floats], max_iter: int, tol: float) -> Fit[Floats]:
         """Return the best of the optima that the starts lead to."""
         # The total sum of squares would be no scale for `tol`: one far cluster can make it as large as it likes.
-        scale = min(self.inertia(self.points.assign(start, self.weights)) for start in starts) if tol else 0.0
+        scale = min(self.points.assign(start, self.weights).inertia for start in starts) if tol else 0.0
         return maximise(starts, self._step, max_iter=max_iter, tol=tol, scale=max(scale, 1e-200), short_iter=30)
 
     def _step(self, centres: Floats) -> Step[Floats]:
         assigned = self.points.assign(centres, self.weights)
-        moved, inertia = self.moved(centres, assigned.moments, assigned), self.inertia(assigned)
+        moved, inertia = self.moved(centres, assigned.moments, assigned), assigned.inertia
         shift = float(((moved - centres) ** 2).sum() * self.weights.sum())
         return Step(-inertia, moved, settled=shift <= 1e-18 * inertia)
 
@@ -49,7 +45,7 @@ class Climber:
         for k in np.flatnonzero(~moments.weight.any(axis=1)):
             if not (squares := squares * (self.weights > 0)).any():
                 break
-            centres[k] = self.points.filled(squares.argmax(keepdims=True), self.mean)[0]
+            centres[k] = self.points.filled(np.array([squares.argmax()]), self.mean)[0]
             squares = np.minimum(squares, self.points.distances(centres[[k]])[:, 0])
         return centres
 
@@ -74,7 +70,7 @@ class Climber:
                     rows = np.sort(shuffled[part])
                     batch = replace(self, points=self.points[rows], weights=self.weights[rows])
                     centres, moments, assigned = batch.update(centres, moments)
-                    inertia += batch.inertia(assigned)
+                    inertia += assigned.inertia
                 if tol and history and -history[-1] - inertia <= tol * inertia:
                     stop = "converged"
                 history.append(-inertia)

@@ -1,6 +1,6 @@
 """The `KMeans` estimator."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -26,10 +26,13 @@ from oddsmith._models.kmeans.space import Space
 from oddsmith._models.kmeans.state import State
 from oddsmith._models.latent.filling import filled
 from oddsmith._models.latent.profiles import Profile
+from oddsmith._models.latent.sizes import sizes_to_try
 from oddsmith._options import choice, generator, number, switch, whole
 from oddsmith._parallel import threads
 from oddsmith._progress import note
+from oddsmith._statistics.membership import Membership
 
+MOST_CLUSTERS = 100_000
 MOST_CENTRE_CELLS = 50_000_000
 
 
@@ -98,8 +101,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
             fit, candidates = search.best(self._sizes(search.climber))
             everyone = points if rows is None else space.read(frame)
             assigned = _assign(everyone, fit.parameters, weights, frame)
-        sizes = np.bincount(assigned.labels, weights, len(fit.parameters))
-        inertia = replace(climber, weights=weights).inertia(assigned)
+        sizes = Membership.hard(assigned.labels, weights, len(fit.parameters)).totals()
+        inertia = assigned.inertia
         fit.convergence.warn_if_unfinished("k-means", search.tol)
         if (filled := np.count_nonzero(sizes)) < len(sizes):
             reason = "the fit stopped early" if inertia else "there are no more different rows than that"
@@ -113,7 +116,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
 
     def _new_schema(self, frame: Frame) -> Schema:
         schema, families = assign(frame, self.columns)
-        for j, family in families.items():
+        if families:
+            j, family = next(iter(families.items()))
             raise OptionError(
                 f"k-means has no families, so {quote(schema.names[j])} cannot be {family!r}; "
                 "give it a kind: number, category, flag, date, text or ignore"
@@ -121,22 +125,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         return schema
 
     def _sizes(self, climber: Climber) -> list[int]:
-        given, n_rows = self.n_clusters, len(climber.points)
-        several = isinstance(given, Iterable) and not isinstance(given, str)
-        sizes: Any = given if several else [given]
-        if not 0 < len(sizes := sizes[:1001] if isinstance(sizes, range) else list(sizes)) <= 1000:
-            raise OptionError(f"n_clusters must offer from 1 to 1,000 choices, not {quote(given)}")
-        sizes = sorted({whole("n_clusters", size, 1) for size in sizes})
-        if sizes[0] > max(n_rows, climber.weights.sum()):
-            raise DataError(f"{counted(n_rows, 'row')} (n_samples={n_rows}) cannot make {sizes[0]:,} clusters")
-        if len(possible := [size for size in sizes if size <= n_rows] or sizes[:1]) < len(sizes):
-            note(f"more than {counted(possible[-1], 'cluster')} were not tried, with only {counted(n_rows, 'row')}")
-        if possible[-1] * climber.points.width > MOST_CENTRE_CELLS:
+        sizes = sizes_to_try("n_clusters", self.n_clusters, len(climber.points), MOST_CLUSTERS)
+        if sizes[-1] * climber.points.width > MOST_CENTRE_CELLS:
             raise LimitError(
-                f"{possible[-1]:,} centres of {climber.points.width:,} coordinates are more than the limit of "
+                f"{sizes[-1]:,} centres of {climber.points.width:,} coordinates are more than the limit of "
                 f"{MOST_CENTRE_CELLS:,} numbers; use fewer clusters, or leave out columns with many different values"
             )
-        return possible
+        return sizes
 
     def _search(self, space: Space, climber: Climber) -> Search:
         return Search(
@@ -174,7 +169,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
             centres, moments, given = climber.update(state.centres, state.moments)
             assigned = _assign(climber.points, centres, climber.weights, frame)
         sizes = state.sizes + np.bincount(given.labels, climber.weights, len(centres))
-        inertia = state.inertia + climber.inertia(assigned)
+        inertia = state.inertia + assigned.inertia
         self._state = replace(state, centres=centres, moments=moments, sizes=sizes, inertia=inertia)
         self.labels_ = assigned.labels
         return self

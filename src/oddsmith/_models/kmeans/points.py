@@ -12,6 +12,7 @@ from oddsmith._errors import DataError
 from oddsmith._kernels.centres import add_distances, add_products, add_sparse, assign
 from oddsmith._parallel import blocks, map_ordered
 from oddsmith._statistics.base import ROUNDING
+from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import Moments, ratio
 
 
@@ -20,6 +21,8 @@ class Assignment:
     labels: Codes
     squares: Floats
     """Each row's squared distance to its centre."""
+    inertia: float
+    """Their weighted sum."""
     moments: Moments
     """(K, coordinates), of each cluster's observed cells."""
 
@@ -51,10 +54,9 @@ class Points:
         """Which rows have no observed cell."""
         missing = self.sparse.missing
         blank = np.diff(missing.indptr) == missing.shape[1]
-        for column in self.dense.T:
-            if not blank.any():
-                break
-            blank &= np.isnan(column)
+        if self.dense.shape[1]:
+            blank &= np.isnan(self.dense[:, 0])
+            blank[blank] = np.isnan(self.dense[blank]).all(axis=1)
         return blank
 
     def filled(self, rows: Indices, mean: Floats) -> Floats:
@@ -82,23 +84,24 @@ class Points:
         dense, rest = self._split(centres)
         labels, squares = np.empty(len(self), np.int32), np.empty(len(self))
 
-        def block(rows: slice) -> Floats:
+        def block(rows: slice) -> tuple[Floats, float]:
             sums = np.zeros((len(centres), 3, dense.shape[1]))
             assign(self.dense[rows], weights[rows], dense, rest(rows), labels[rows], squares[rows], sums)
-            return sums
+            # A BLAS product would start threads of its own, and round in a way that depends on their number.
+            return sums, float(np.einsum("i,i->", weights[rows], _finite(squares[rows])))
 
-        weight, first, second = np.sum(map_ordered(block, self._blocks(len(centres))), axis=0).transpose(1, 0, 2)
-        _finite(squares)
+        sums, inertias = zip(*map_ordered(block, self._blocks(len(centres))), strict=True)
+        weight, first, second = np.sum(sums, axis=0).transpose(1, 0, 2)
         moments = _moments(weight, first, second, dense)
         if len(self.cell_of):
             moments = side_by_side(moments, self.sparse_moments(labels, weights, len(centres)))
-        return Assignment(labels, squares, moments)
+        return Assignment(labels, squares, sum(inertias), moments)
 
     def sparse_moments(self, labels: Codes, weights: Floats, n_clusters: int) -> Moments:
         sums, absent = (np.zeros((n_clusters, part.shape[1], 2)) for part in (self.sparse.values, self.sparse.missing))
         add_sparse(*csr_parts(self.sparse.values), labels, weights, sums)
         add_sparse(*csr_parts(self.sparse.missing), labels, weights, absent)
-        sizes = np.bincount(labels, weights, n_clusters)[:, None]
+        sizes = Membership.hard(labels, weights, n_clusters).totals()[:, None]
         weight = sizes - absent[..., 0]
         return _moments(
             (weight * (weight > ROUNDING * sizes))[:, self.cell_of], sums[..., 0], _finite(sums[..., 1]), 0.0
@@ -107,7 +110,7 @@ class Points:
     def _blocks(self, n_clusters: int) -> list[slice]:
         """Sparse distances take (rows, K) memory a block; dense ones take none."""
         return blocks(
-            len(self), max(256, (1 << 18) // n_clusters) if len(self.cell_of) else max(1 << 15, 32 * n_clusters)
+            len(self), max(256, (1 << 18) // n_clusters) if len(self.cell_of) else max(1 << 16, 32 * n_clusters)
         )
 
     @cached_property

@@ -51,7 +51,7 @@ class Search:
                 fits.append(self._fit(size))
                 advance()
         centres = [fit.parameters for fit in fits]
-        inertias = [climber.inertia(climber.points.assign(own, climber.weights)) for own in centres]
+        inertias = [climber.points.assign(own, climber.weights).inertia for own in centres]
         best, candidates = choose(self._pool.sample(SAMPLE_ROWS, self._generator(0)), centres, inertias)
         return fits[best], candidates
 

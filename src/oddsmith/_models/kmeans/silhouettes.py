@@ -57,13 +57,13 @@ def _between(pool: Pool) -> Floats:
     return np.sqrt(np.hstack([points.distances(points.filled(rows[part], pool.mean)) for part in parts]))
 
 
-def _silhouettes(between: Floats, labels: Codes, weights: Floats) -> Floats:
+def _silhouettes(between: Floats, clusters: Codes, weights: Floats) -> Floats:
     """Return each row's (b - a) / max(a, b): its mean distance to its own cluster is a, and to the next nearest b."""
-    present, labels = np.unique(labels, return_inverse=True)
+    present, labels = np.unique(clusters, return_inverse=True)
     if len(present) == 1:
         return np.zeros(len(labels))
-    rows, sizes = np.arange(len(labels)), np.bincount(labels, weights)
-    totals = np.array([np.bincount(labels, line * weights) for line in between])
+    rows, sizes = np.arange(len(labels)), np.bincount(labels, weights).astype(np.float64)
+    totals = np.array([np.bincount(labels, line * weights) for line in between], np.float64)
     company = sizes[labels] - np.minimum(weights, 1.0)
     own, others = ratio(totals[rows, labels], company), totals / sizes
     others[rows, labels] = np.inf

@@ -45,7 +45,7 @@ class Space:
         points = space._unscaled(frame)
         if points.blank.all():
             raise DataError(f"there is nothing to cluster by: every cell of {listing(schema.names)} is missing")
-        moments = points.sparse_moments(everyone.labels, weights, 1)
+        moments = points.sparse_moments(everyone.labels, weights, 1) if parts else Moments(*np.empty((3, 1, 0)))
         if len(dense):
             moments = side_by_side(Moments.of(points.dense, everyone), moments)
         observed, factor = moments.weight[0] > 0, np.ones(points.width)
