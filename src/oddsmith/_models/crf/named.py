@@ -1,0 +1,152 @@
+"""Attributes that the user names: tokens that are dicts or lists of features, as CRFsuite reads them, or vectors."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._arrays import Indices
+from oddsmith._data.sentences import Sentences, flatten, place, untagged_vocabulary
+from oddsmith._data.vocabulary import Vocabulary
+from oddsmith._errors import DataError, quote, warn
+from oddsmith._models.crf.features import ALL_ONES, Features
+from oddsmith._records import require, saved
+
+LARGEST_VALUE = 1e15
+_NUMBERS = (Real, np.bool_)
+
+
+class _Refusal(Exception):
+    """What is wrong with a token, to be said after its place."""
+
+
+def _text(name: Any) -> str:
+    if isinstance(name, bytes):
+        return name.decode(errors="backslashreplace")
+    if not isinstance(name, str):
+        raise _Refusal(f"has the feature {name!r:.60}, which is not a string; convert it with str")
+    return name
+
+
+class _Reader:
+    """Gathers the entries of one token after another."""
+
+    def __init__(self, vectors: Mapping[str, int]) -> None:
+        self.numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        self.attributes, self.values, self.borders = array("i"), array("d"), array("q", [0])
+        self.lengths = dict(vectors)
+        self._cells: dict[str, bytes] = {}
+
+    def add(self, token: Any) -> None:
+        if isinstance(token, str | bytes):
+            raise _Refusal(f"is the word {quote(token)}, but this model needs a dict or a list of features for each")
+        # As in CRFsuite, a name that occurs twice in a token counts once.
+        flat: dict[str, Any] = {}
+        self._gather("", token, flat)
+        self.attributes.extend(map(self.numbers.__getitem__, flat))
+        self.values.extend(flat.values())
+        self.borders.append(len(self.attributes))
+
+    def _gather(self, prefix: str, group: Any, flat: dict[str, Any]) -> None:
+        if type(group) is dict or isinstance(group, Mapping):
+            for key, value in group.items():
+                name, kind = prefix + (key if type(key) is str else _text(key)), type(value)
+                if kind is str:
+                    flat[f"{name}:{value}"] = 1.0
+                elif kind is bool or kind is float or kind is int or isinstance(value, _NUMBERS):
+                    flat[name] = value
+                elif isinstance(value, str | bytes):
+                    flat[f"{name}:{_text(value)}"] = 1.0
+                else:
+                    self._gather(name + ":", value, flat)
+        elif isinstance(group, set | frozenset):
+            # Sorted, so that the order of sums does not depend on the process's hash seed.
+            flat.update(dict.fromkeys(sorted(prefix + _text(name) for name in group), 1.0))
+        elif not (isinstance(group, list | tuple) or (isinstance(group, np.ndarray) and group.ndim == 1)):
+            what = f"has {group!r:.60} for the feature {quote(prefix[:-1])}" if prefix else f"is {group!r:.60}"
+            raise _Refusal(f"{what}; features are strings, numbers, or dicts, lists or vectors of them")
+        elif len(group) and isinstance(group[0], _NUMBERS):
+            self._add_vector(prefix, group)
+        else:
+            for name in group:
+                flat[prefix + (name if type(name) is str else _text(name))] = 1.0
+
+    def _add_vector(self, prefix: str, numbers: Any) -> None:
+        what = f"the vector {quote(prefix[:-1])}" if prefix else "its vector"
+        if (wanted := self.lengths.setdefault(prefix, len(numbers))) != len(numbers):
+            raise _Refusal(f"has {len(numbers):,} numbers in {what}, where {wanted:,} are expected")
+        vector = np.asarray(numbers) if isinstance(numbers[-1], _NUMBERS) else None
+        if vector is None or vector.dtype.kind not in "biuf":
+            raise _Refusal(f"mixes numbers with other things in {what}; use a dict to give both")
+        if prefix not in self._cells:
+            self._cells[prefix] = array("i", [self.numbers[f"{prefix}{j}"] for j in range(wanted)]).tobytes()
+        self.attributes.frombytes(self._cells[prefix])
+        self.values.frombytes(vector.astype(np.float64).tobytes())
+
+
+def _read(tokens: list[Any], offsets: Indices, vectors: Mapping[str, int]) -> tuple["Named", Features]:
+    reader = _Reader(vectors)
+    try:
+        for token in tokens:
+            reader.add(token)
+    except (_Refusal, OverflowError, ValueError, RecursionError) as error:
+        problem = error if isinstance(error, _Refusal) else f"has a feature that cannot be read ({error})"
+        raise DataError(f"{place(offsets, len(reader.borders) - 1)} {problem}") from None
+    names, attributes = list(reader.numbers), np.frombuffer(reader.attributes, np.int32)
+    values, borders = np.frombuffer(reader.values, np.float64), np.frombuffer(reader.borders, np.int64)
+
+    def where(entry: Any) -> str:
+        return place(offsets, int(np.searchsorted(borders, entry, side="right")) - 1)
+
+    if not (fine := (values >= -LARGEST_VALUE) & (values <= LARGEST_VALUE)).all():
+        at = fine.argmin()
+        raise DataError(
+            f"{where(at)} has {values[at]:g} for the feature {quote(names[attributes[at]])}; "
+            f"give a finite number of size at most {LARGEST_VALUE:g}, or leave the feature out there"
+        )
+    try:
+        vocabulary = untagged_vocabulary(pa.array(names, pa.large_string()))
+    except UnicodeEncodeError as error:
+        at = (attributes == names.index(error.object)).argmax()
+        raise DataError(f"{where(at)} has the feature {quote(error.object)}, which is not valid Unicode") from None
+    features = Features(attributes, ALL_ONES if (values == 1).all() else values, borders, offsets)
+    return Named(vocabulary, tuple(reader.lengths.items())), features
+
+
+@saved("crf-named")
+@dataclass(frozen=True, eq=False)
+class Named:
+    attributes: Vocabulary
+    vectors: tuple[tuple[str, int], ...]
+    """What the names of each vector's numbers start with, and how many those are."""
+
+    @classmethod
+    def learn(cls, tokens: list[Any], offsets: Indices) -> tuple["Named", Features]:
+        return _read(tokens, offsets, {})
+
+    def __len__(self) -> int:
+        return len(self.attributes)
+
+    def read(self, X: Any) -> Features:
+        if isinstance(X, Sentences):
+            raise DataError("this model was trained on features made in Python, so it cannot tag plain words")
+        named, features = _read(*flatten(X), dict(self.vectors))
+        numbers = self.attributes.find(named.attributes)
+        if len(numbers) >= 10 and len(self) and numbers.max() < 0:
+            warn("the model has a weight for none of these features; make them as they were made in training")
+        return replace(features, attributes=numbers[features.attributes])
+
+    def take(self, attributes: Indices) -> "Named":
+        return replace(self, attributes=self.attributes.take(attributes))
+
+    def names(self, attributes: Indices) -> list[str]:
+        return self.attributes.strings.take(attributes).to_pylist()
+
+    def _check(self) -> None:
+        require(all(length > 0 for _, length in self.vectors), "a vector has no length")

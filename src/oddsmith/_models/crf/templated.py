@@ -1,0 +1,165 @@
+"""The attributes that templates make of words and columns. No string is built for a token: forms are numbered once
+for each distinct word, and an attribute is a row of such numbers.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from oddsmith._algorithms.lattice_inputs import Span, spans
+from oddsmith._arrays import Codes, Indices, Keys
+from oddsmith._data.sentences import Sentences, flatten, from_tokens, untagged_vocabulary
+from oddsmith._data.vocabulary import Interner, Vocabulary
+from oddsmith._errors import DataError, LimitError, counted
+from oddsmith._kernels.interning import rehash
+from oddsmith._kernels.templates import AFTER, BEFORE, UNKNOWN, apply_templates, index_keys
+from oddsmith._models.crf.features import ALL_ONES, Features
+from oddsmith._models.crf.forms import Forms
+from oddsmith._models.crf.templates import MOST_TEMPLATES, parse
+from oddsmith._parallel import map_ordered
+from oddsmith._records import require, saved
+
+MOST_ATTRIBUTES = 200_000_000
+_BLOCK = 4096
+_EDGES = {BEFORE: "<s>", AFTER: "</s>"}
+
+
+class _Plan:
+    """Templates as arrays."""
+
+    def __init__(self, texts: tuple[str, ...]) -> None:
+        templates = [parse(text) for text in texts]
+        self.views = list(dict.fromkeys(view for template in templates for view, _ in template.parts))
+        self.columns = sorted({view.column for view in self.views})
+        self.sizes = np.array([len(template.parts) for template in templates], np.int64)
+        self.parts = np.zeros((len(templates), self.sizes.max(), 2), np.int64)
+        for j, template in enumerate(templates):
+            for p, (view, shift) in enumerate(template.parts):
+                self.parts[j, p] = self.views.index(view), shift
+
+    def values(self, sentences: Sentences, number: Callable[..., Codes]) -> Codes:
+        """Return the (views, tokens) numbers of the tokens' forms."""
+        values = np.empty((len(self.views), sentences.offsets[-1]), np.int32)
+        for column in self.columns:
+            strings, codes = sentences.distinct(column)
+            forms, positions = Forms(strings), codes.astype(np.intp)
+            for v, view in enumerate(self.views):
+                if view.column == column:
+                    numbers = number(*forms.spans(view.form), np.full(len(strings), v, np.int32))
+                    numbers.take(positions, out=values[v], mode="clip")
+        return values
+
+
+def _features(found: Codes, offsets: Indices) -> Features:
+    return Features(found.reshape(-1), ALL_ONES, np.arange(len(found) + 1) * found.shape[1], offsets)
+
+
+def _empty_slots(n_keys: int) -> Keys:
+    return np.zeros(1 << (3 * n_keys // 2 + 1).bit_length(), np.uint64)
+
+
+@saved("crf-templated")
+@dataclass(frozen=True, eq=False)
+class Templated:
+    templates: tuple[str, ...]
+    forms: Vocabulary
+    """Tagged with the number of their view, counting views as the templates first name them."""
+    keys: Codes
+    """A row for each attribute: its template, and then the forms that the parts of that take."""
+    words: Vocabulary
+    n_columns: int
+    """The words of the training sentences, and how many columns those had, the word included."""
+
+    @classmethod
+    def learn(cls, templates: tuple[str, ...], sentences: Sentences) -> tuple["Templated", Features]:
+        plan, forms, offsets = _Plan(templates), Interner(), sentences.offsets
+        values = plan.values(sentences, partial(forms.probe, add=True))
+        found = np.empty((offsets[-1], len(templates)), np.int32)
+        slots, keys, size = _empty_slots(0), np.empty((0, plan.sizes.max() + 1), np.int32), 0
+        for span in spans(offsets, _BLOCK):
+            if (needed := size + found[span.steps].size) > MOST_ATTRIBUTES:
+                raise LimitError(f"the templates make more than {MOST_ATTRIBUTES:,} attributes; use fewer of them")
+            if needed > len(keys):
+                old_slots, old_keys, slots = slots, keys, _empty_slots(needed)
+                keys = np.empty((2 * len(slots) // 3, keys.shape[1]), np.int32)
+                keys[:size] = old_keys[:size]
+                rehash(old_slots, slots)
+            inputs = plan.parts, plan.sizes, values, span.offsets + span.steps.start
+            size = apply_templates(*inputs, slots, keys, size, True, found[span.steps])
+        words = untagged_vocabulary(sentences.distinct()[0])
+        return cls(templates, forms.vocabulary(), keys[:size].copy(), words, len(sentences.columns)), _features(
+            found, offsets
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @cached_property
+    def _plan(self) -> _Plan:
+        return _Plan(self.templates)
+
+    @cached_property
+    def _slots(self) -> Keys:
+        slots = _empty_slots(len(self))
+        index_keys(self.keys, self._plan.sizes, slots)
+        return slots
+
+    @property
+    def columns(self) -> list[int]:
+        """The columns that the templates read."""
+        return self._plan.columns
+
+    def read(self, X: Any) -> Features:
+        sentences, plan, slots = self._sentences(X), self._plan, self._slots
+        found = np.empty((sentences.offsets[-1], len(self.templates)), np.int32)
+        if len(found):
+            values = plan.values(sentences, partial(self.forms._index.probe, add=False))
+
+            def look_up(span: Span) -> None:
+                inputs = plan.parts, plan.sizes, values, span.offsets + span.steps.start
+                apply_templates(*inputs, slots, self.keys, len(self), False, found[span.steps])
+
+            map_ordered(look_up, spans(sentences.offsets, _BLOCK))
+        return _features(found, sentences.offsets)
+
+    def _sentences(self, X: Any) -> Sentences:
+        if not isinstance(X, Sentences):
+            tokens, offsets = flatten(X)
+            if tokens and isinstance(tokens[0], dict | set | np.ndarray):
+                raise DataError("the tokens are features, but this model was trained on words; give it words too")
+            X = from_tokens(tokens, offsets)
+        if len(X.columns) <= (further := max(self.columns, default=0)) and X.offsets[-1]:
+            raise DataError(
+                f"the model reads a word and {counted(further, 'further column')} of each token, but these "
+                f"tokens have {len(X.columns) - 1 or 'none'}; give the same columns as in training"
+            )
+        return X
+
+    def take(self, attributes: Indices) -> "Templated":
+        return replace(self, keys=self.keys[attributes])
+
+    def names(self, attributes: Indices) -> list[str]:
+        """Return such names as "lower[-1]|lower[0]=of|the"."""
+        keys, sizes = self.keys[attributes], self._plan.sizes.tolist()
+        used = np.unique(keys[:, 1:])
+        used = used[(used >= 0) & (used < len(self.forms))]
+        forms = _EDGES | dict(zip(used.tolist(), self.forms.strings.take(used).to_pylist(), strict=True))
+        return [
+            f"{self.templates[j]}={'|'.join(forms[v] for v in row[: sizes[j]])}" if sizes[j] else self.templates[j]
+            for j, *row in keys.tolist()
+        ]
+
+    def _check(self) -> None:
+        require(0 < len(self.templates) <= MOST_TEMPLATES, "the templates are missing or too many")
+        require(max(self.columns, default=0) < self.n_columns, "a template reads a column that there is not")
+        keys, sizes = self.keys, self._plan.sizes
+        require(keys.shape[1:] == (sizes.max() + 1,), "the attributes do not fit the templates")
+        require(((keys[:, 0] >= 0) & (keys[:, 0] < len(sizes))).all(), "an attribute has no template")
+        forms = keys[:, 1:][np.arange(sizes.max()) < sizes[keys[:, 0], None]]
+        require(((forms >= AFTER) & (forms != UNKNOWN) & (forms < len(self.forms))).all(), "an attribute has no form")

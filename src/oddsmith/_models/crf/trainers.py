@@ -1,0 +1,94 @@
+"""Two ways to minimise a field's penalised loss: L-BFGS over all sentences, and AdaGrad over small batches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from oddsmith._algorithms.lbfgs import Stop, minimise
+from oddsmith._arrays import Floats
+from oddsmith._data.sentences import tokens_of
+from oddsmith._kernels.field import adagrad_step, finish_gradient
+from oddsmith._models.crf.problem import Problem
+from oddsmith._models.crf.settings import Settings
+
+Reason: TypeAlias = Literal["converged", "max_iter", "early", "stalled"]
+Watcher: TypeAlias = Callable[[Callable[[], Floats]], bool]
+"""Called after each iteration with a way to get a copy of the weights. True stops the training."""
+
+_REASONS: dict[Stop, Reason] = {Stop.ITERATIONS: "max_iter", Stop.CALLBACK: "early", Stop.STALLED: "stalled"}
+_BATCH = 512
+_FEWEST_BATCHES = 50
+_RATE = 0.2
+_FLOOR = 0.01
+CURV, POWER, MEM = 0.02, 0.5, 6
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    weights: Floats
+    history: Floats
+    """The penalised loss after each iteration."""
+    stop: Reason
+
+
+def _magnitudes(problem: Problem) -> Floats:
+    """Return the typical value that each weight is multiplied by."""
+    return np.append(np.repeat(problem.magnitudes, np.diff(problem.placement.runs)), np.ones(problem.allowed.size))
+
+
+def _units(problem: Problem, l2: float) -> Floats:
+    curvatures = (
+        np.square(_magnitudes(problem))
+        * (2 * l2 + 0.05)
+        * ((1 + CURV * (problem.seen + 1) / (2 * l2 + 0.05)) ** POWER - 1)
+    )
+    return problem.free / np.sqrt(2 * l2 + curvatures)
+
+
+def by_lbfgs(problem: Problem, settings: Settings, watch: Watcher) -> Trained:
+    units = _units(problem, settings.l2)
+    weights = np.empty(len(units))
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        loss, gradient = problem.loss(np.multiply(point, units, out=weights))
+        return loss + finish_gradient(weights, units, settings.l2, gradient), gradient
+
+    found = minimise(
+        objective,
+        np.zeros(len(units)),
+        l1=settings.l1 * units if settings.l1 else 0.0,
+        max_iter=settings.max_iter,
+        tol=settings.tol,
+        gradient_tol=1e-7 if settings.tol else 0.0,
+        memory=MEM,
+        callback=lambda point, _: watch(lambda: point * units),
+    )
+    return Trained(found.weights * units, found.history[1:], _REASONS.get(found.stop, "converged"))
+
+
+def by_sgd(problem: Problem, settings: Settings, watch: Watcher, rng: np.random.Generator) -> Trained:
+    """An iteration is an epoch, and its loss is summed over the batches as each is met."""
+    order = rng.permutation(len(problem.features.offsets) - 1)
+    truth = problem.truth[tokens_of(problem.features.offsets, order)[0]]
+    problem = replace(problem, features=problem.features.take(order), truth=truth)
+    features, placement, l1, l2 = problem.features, problem.placement, settings.l1, settings.l2
+    batches = problem.pieces(min(_BATCH, features.n_tokens // _FEWEST_BATCHES))
+    state, pending = np.zeros((3, placement.size)), np.zeros(len(problem.counts), np.int32)
+    weights, gradient, squares = state
+    squares[:] = _FLOOR * np.square(_magnitudes(problem))
+    rates, history = _RATE / np.append(np.maximum(problem.magnitudes, 1.0), 1.0), []
+    while len(history) < settings.max_iter:
+        loss = 0.0
+        for b in rng.permutation(len(batches)):
+            loss += batches[b].add_gradient(problem, weights, problem.potentials(weights), gradient)
+            borders, attributes, _ = features.of(batches[b].span.steps)
+            met, share = attributes[borders[0] : borders[-1]], 1 / len(batches)
+            adagrad_step(met, placement.runs, problem.counts, rates, l1, l2, share, problem.free, state, pending)
+        history.append(loss + l1 * np.abs(weights).sum() + l2 * np.square(weights).sum())
+        if watch(weights.copy):
+            return Trained(weights, np.array(history), "early")
+        if len(history) > 1 and abs(history[-2] - history[-1]) < settings.tol * history[-1]:
+            return Trained(weights, np.array(history), "converged")
+    return Trained(weights, np.array(history), "max_iter")
