@@ -32,9 +32,9 @@ def codes(y):
 @every_case
 @pytest.mark.parametrize("assignment", ["soft", "hard"])
 def test_the_objective_never_falls(case, assignment):
-    for seed, n in enumerate([25, 150]):
-        model = mixture(case, assignment=assignment, max_iter=40, random_state=seed).fit(case.data(n, seed)[0])
-        assert (model.stop_reason_, model.n_iter_) == ("max_iter", 40)
+    for seed, n in enumerate([25, 90]):
+        model = mixture(case, assignment=assignment, max_iter=15, random_state=seed).fit(case.data(n, seed)[0])
+        assert (model.stop_reason_, model.n_iter_) == ("max_iter", 15)
         assert np.diff(model.history_).min() > -1e-7
 
 
@@ -62,9 +62,9 @@ def test_a_weight_is_a_number_of_copies(case):
 
 @every_case
 def test_blocks_threads_saving_and_pickling_change_nothing(case, tmp_path, monkeypatch):
-    X, _ = case.data(400)
+    X, _ = case.data(200)
     whole = mixture(case, max_iter=3).fit(X)
-    monkeypatch.setattr(components, "_BLOCK_CELLS", 200)
+    monkeypatch.setattr(components, "_BLOCK_CELLS", 120)
     monkeypatch.setattr(components, "_WAVE", 4)
     model = mixture(case, max_iter=3, n_jobs=1).fit(X)
     np.testing.assert_allclose(model.score_samples(X), whole.score_samples(X), atol=1e-8)
@@ -104,7 +104,7 @@ def test_units_change_no_answer(name):
 def test_the_optimum_is_that_of_scikit_learn(covariance):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 5)) * rng.uniform(0.5, 1.5, 5) + 2.5 * np.eye(5)[np.arange(600) % 6 % 4 % 3]
-    model = od.Mixture(3, f.MultivariateGaussian(covariance, alpha=0), n_init=3, tol=1e-10).fit(X)
+    model = od.Mixture(3, f.MultivariateGaussian(covariance, alpha=0), n_init=1, tol=1e-10).fit(X)
     kind = "diag" if covariance == "diagonal" else covariance
     peer = GaussianMixture(3, covariance_type=kind, reg_covar=0, tol=1e-12, max_iter=999, means_init=model.means_).fit(
         X

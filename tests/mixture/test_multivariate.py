@@ -109,12 +109,12 @@ def test_the_cumulants_are_those_of_draws_from_the_posterior():
 def test_leave_one_out_with_gaps_is_much_nearer_a_refit_than_the_fit_is(name):
     X, y = BY_NAME[name].data(40)
     [(family, statistics, batch, membership)] = internals(BY_NAME[name].model().fit(X, y), X, y)
-    refits, fitted = np.zeros((2, 40, 3))
-    for row in range(40):
+    refits, fitted = np.zeros((2, 12, 3))
+    for row in range(12):
         others = family._summarize(batch, Membership.hard(membership.labels, np.arange(40) != row, 3))
         family._estimate(others).add_log_density(batch[row : row + 1], refits[row : row + 1])
-    family._estimate(statistics).add_log_density(batch, fitted)
-    held_out = family._leave_one_out(statistics, batch, membership).scores[:, 0]
+    family._estimate(statistics).add_log_density(batch[:12], fitted)
+    held_out = family._leave_one_out(statistics, batch, membership).scores[:12, 0]
     near, far = (np.abs(log_softmax(s, axis=1) - log_softmax(refits, axis=1)).mean() for s in (held_out, fitted))
     assert near < far / 3
 

@@ -54,10 +54,10 @@ class JointMoments(Statistics):
         gappy, pattern = np.flatnonzero(~seen.all(axis=1)), np.zeros(n_rows, np.int64)
         first, which = _distinct(np.zeros(len(gappy), np.int64), seen[gappy])
         patterns, pattern[gappy] = np.vstack([np.ones(d, np.bool_), seen[gappy[first]]]), which + 1
-        keys, cells = np.unique(pattern[:, None] * membership.n_groups + membership.groups, return_inverse=True)
+        keys, places = np.unique(pattern[:, None] * membership.n_groups + membership.groups, return_inverse=True)
         check_size(len(keys), d, "pairs of a class and a pattern of missing cells")
         weight, mean, products = np.zeros(len(keys)), np.zeros((len(keys), d)), np.zeros((len(keys), d, d))
-        cells = cells.reshape(membership.groups.shape).astype(np.int32)
+        cells = places.reshape(membership.groups.shape).astype(np.int32)
         add_scatter(values, cells, membership.shares, weight, mean, products)
         pattern, groups = np.divmod(keys, membership.n_groups)
         return cls.joined(margins, groups, patterns[pattern], Scatter(weight, mean, mirrored(products)))

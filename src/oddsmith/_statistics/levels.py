@@ -93,7 +93,7 @@ class LevelCounts(Statistics):
     def may_hold(self, batch: Levels, membership: Membership) -> Flags:
         entries = self.vocabulary.find(batch.vocabulary)[batch.codes]
         enough = self.counts[entries, membership.groups] >= membership.left_out[:, None] * (1 - ROUNDING)
-        return (enough & (entries >= 0)).all(axis=1)
+        return np.logical_and.reduce(enough & (entries >= 0), axis=1)
 
     def varies(self) -> Flags:
         return np.bincount(self.vocabulary.tags, minlength=self.n_columns) > 1

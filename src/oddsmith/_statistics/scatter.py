@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._records import require, saved
@@ -11,7 +13,7 @@ from oddsmith._statistics.base import require_counts
 from oddsmith._statistics.moments import ratio
 
 
-def outer(vectors: Floats) -> Floats:
+def outer(vectors: NDArray[Any]) -> NDArray[Any]:
     """Return the outer product of each vector on the last axis with itself."""
     return vectors[..., :, None] * vectors[..., None, :]
 

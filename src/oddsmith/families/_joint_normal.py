@@ -96,7 +96,7 @@ class JointGaussianDensity(ColumnDensity):
         return self.shapes.mean, self.shapes.covariance * self._live * self._live[:, None]
 
     @cached_property
-    def _for_kernel(self) -> tuple[Floats, ...]:
+    def _for_kernel(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         shapes, (n_groups, d) = self.shapes, self.shapes.mean.shape
         # A constant column is given the variance at which its density is 1, be it observed or not.
         stretch = np.where(shapes.prior.live, 1.0, 2 * np.pi)

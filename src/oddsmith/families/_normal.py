@@ -68,7 +68,8 @@ class GaussianDensity(ColumnDensity):
         return values
 
     def add_log_density(self, batch: Floats, out: Floats) -> None:
-        add_log_density(self._bounded(batch), *map(np.ascontiguousarray, (self.mean, *self._parabola)), out)
+        mean, curvature, peak = map(np.ascontiguousarray, (self.mean, *self._parabola))
+        add_log_density(self._bounded(batch), mean, curvature, peak, out)
 
     def by_column(self, batch: Floats) -> Floats:
         curvature, peak = self._parabola

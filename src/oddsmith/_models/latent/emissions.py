@@ -31,7 +31,7 @@ from oddsmith.families._density import Density
 def unlabelled_product(frame: Frame, choices: Choices) -> Product:
     """Give each column the user's family, or else the default for data with no labels."""
     numbers = MultivariateGaussian()
-    is_counts = isinstance(frame, Matrix) and frame.is_sparse and not (frame.values.data < 0).any()
+    is_counts = isinstance(frame, Matrix) and frame.is_sparse and not np.any(np.less(frame.values.data, 0))
     defaults: dict[Kind, Family] = {
         Kind.NUMBER: Multinomial() if is_counts else numbers,
         Kind.DATE: numbers,

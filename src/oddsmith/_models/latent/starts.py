@@ -68,7 +68,7 @@ def rough_groups(
     n_rows, careful = len(weights), attempt % 2 == 0
     if not points:
         return rng.integers(n_groups, size=n_rows, dtype=np.int32)
-    lengths = sum((part.values * part.values).sum(axis=1) for part in points)
+    lengths = np.sum([(part.values * part.values).sum(axis=1) for part in points], axis=0)
 
     def distances(shares: Floats) -> Floats:
         return np.maximum(sum(part.distances(shares) for part in points) + lengths[:, None], 0.0)

@@ -92,7 +92,8 @@ class Components:
             statistics = self.emissions.summarize(part.batches, membership)
             return _weighted_sum(part.weights, log_totals), membership.totals(), statistics
 
-        objective, sizes, statistics = self.emissions.log_prior(), np.zeros_like(self.sizes), []
+        objective, sizes = self.emissions.log_prior(), np.zeros_like(self.sizes)
+        statistics: list[Sequence[Statistics]] = []
         for wave in self._waves(summarize, rows):
             objectives, totals, parts = zip(*wave, strict=True)
             objective, sizes, statistics = (
@@ -130,7 +131,7 @@ class Components:
             return _weighted_sum(weights, log_totals), entropy, positions
 
         likelihoods, entropies, positions = zip(*self.posterior(rows, total), strict=True)
-        order = np.lexsort((sum(positions), -self.weights.round(9)))
+        order = np.lexsort((np.sum(positions, axis=0), -self.weights.round(9)))
         return Components(self.sizes[order], self.emissions.regrouped(order)), Totals(sum(likelihoods), sum(entropies))
 
     def _check(self) -> None:
