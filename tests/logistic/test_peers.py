@@ -46,7 +46,7 @@ def test_ridge_equals_scikit_learn(n_classes, wrap, class_weight):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize(("l1", "l2"), [(8.0, 0.0), (15.0, 3.0)])
+@pytest.mark.parametrize(("l1", "l2"), [(8.0, 0.0), (40.0, 3.0)])
 def test_lasso_and_elastic_net_equal_scikit_learn(n_classes, l1, l2):
     X, y, _ = sample(n_classes)
     ours = od.LogisticRegression(l1=l1, l2=l2, standardize=False).fit(X, y)

@@ -29,6 +29,7 @@ def as_json(model: LogisticRegression, top: int) -> dict[str, Any]:
     return {
         "l1": model._fitted.report.l1,
         "l2": model.l2_,
+        "adapted": model._fitted.report.adapted,
         "sharpness": model.sharpness_,
         "n_iter": model.n_iter_,
         "converged": model.converged_,
@@ -41,7 +42,7 @@ def say_fit(model: LogisticRegression) -> None:
     report = model._fitted.report
     penalties = [f"l1 = {report.l1:.3g}"] * bool(report.l1) + [f"l2 = {report.l2:.3g}"] * bool(report.l2)
     penalty = f"Penalty {', '.join(penalties)}" if penalties else "No penalty"
-    chosen = " (by cross-validation)" * (report.validation_loss is not None)
+    chosen = f" (by cross-validation{', varying by column' * report.adapted})" * (report.validation_loss is not None)
     ending = "converged" if report.converged else f"NOT CONVERGED, as {report.stop_reason}"
     say(f"{penalty}{chosen}; {counted(model.n_parameters_, 'parameter')}; {ending}")
 

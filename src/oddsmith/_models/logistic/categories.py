@@ -17,6 +17,7 @@ from oddsmith._statistics.membership import Membership
 from oddsmith.families._density import Landmarks, Spell
 
 _MOST_SHOWN = 100
+_RAREST_REFERENCE = 0.02
 
 
 @saved("logistic_categories")
@@ -27,20 +28,21 @@ class Categories(Encoder):
     levels: LevelCounts
     references: Indices
     """(d,) the label that each column's others are reported against: "no", or else the commonest."""
+    anchored: Flags
+    """(d,) whether the reference's weight is held at 0."""
 
     @classmethod
-    def of(cls, columns: Indices, batch: Levels, weights: Floats) -> "Categories":
+    def of(cls, columns: Indices, batch: Levels, weights: Floats, anchored: Flags) -> "Categories":
         levels = LevelCounts.of(batch, Membership.hard(np.zeros(len(weights), np.int32), weights, 1))
         owners, rows = levels.vocabulary.tags.astype(np.int64), levels.counts[:, 0].copy()
         is_no = np.array([label == "no" for label in levels.vocabulary.strings.to_pylist()])
         order = np.lexsort((-rows, levels.is_missing, ~is_no, owners))
         references = order[np.searchsorted(owners[order], np.arange(len(columns)))]
-        return cls(columns, owners, rows / weights.sum(), rows, levels, references)
+        return cls(columns, owners, rows / weights.sum(), rows, levels, references, anchored | ~levels.varies())
 
-    def spreads(self, anchored: Flags) -> Floats:
-        """In `anchored` columns the reference's weight is 0, as it is in those that never vary."""
+    def spreads(self) -> Floats:
         spreads = np.ones(len(self.owners))
-        spreads[self.references[anchored | ~self.levels.varies()]] = 0.0
+        spreads[self.references[self.anchored]] = 0.0
         return spreads
 
     def read(self, columns: Columns) -> Levels:
@@ -82,20 +84,27 @@ class Categories(Encoder):
         return self.levels.vocabulary.strings[feature].as_py() or "missing"
 
     @cached_property
+    def _contrasted(self) -> Flags:
+        """A rare reference would put its own noise into every coefficient, so then each label stands alone."""
+        return self.anchored | (self.means[self.references] >= _RAREST_REFERENCE)
+
+    @cached_property
     def _reported(self) -> Indices:
-        return np.setdiff1d(np.arange(len(self.owners)), self.references)
+        return np.setdiff1d(np.arange(len(self.owners)), self.references[self._contrasted])
 
     def effects(self) -> Effects:
         shown, each = self._reported, eye_array(len(self.owners), format="csr")
         owners, rows = self.owners[shown], self.rows[shown]
-        return Effects(each[shown] - each[self.references[owners]], owners, rows, np.sqrt(rows))
+        rivals = each[self.references[owners]] * self._contrasted[owners, None]
+        return Effects(csr_array(each[shown] - rivals), owners, rows, np.sqrt(rows))
 
     def origin(self) -> Floats:
-        return np.bincount(self.references, minlength=len(self.owners)).astype(np.float64)
+        return np.bincount(self.references[self._contrasted], minlength=len(self.owners)).astype(np.float64)
 
     def effect_name(self, effect: int, spell: Spell) -> str:
         level = self._reported[effect]
-        return f"{self.feature_name(level, spell)} vs {self.feature_name(self.references[self.owners[level]], spell)}"
+        name, j = self.feature_name(level, spell), self.owners[level]
+        return f"{name} vs {self.feature_name(self.references[j], spell)}" if self._contrasted[j] else name
 
     def form(self, column: int) -> str:
         return "indicators"
@@ -104,4 +113,7 @@ class Categories(Encoder):
         super()._check()
         fits = np.array_equal(self.levels.vocabulary.tags, self.owners) and self.levels.n_columns == len(self.columns)
         in_range = ((self.references >= 0) & (self.references < len(self.owners))).all()
-        require(fits and in_range and self.references.shape == self.columns.shape, "the labels and features differ")
+        require(
+            fits and in_range and self.references.shape == self.anchored.shape == self.columns.shape,
+            "the labels and features differ",
+        )

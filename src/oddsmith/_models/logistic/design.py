@@ -104,7 +104,7 @@ class Design:
 
         losses, parts = zip(*map_ordered(block, self._row_blocks(len(slopes))), strict=True)
         gradient = np.zeros(weights.shape)
-        gradient[: self.n_dense] = sum(parts).T
+        gradient[: self.n_dense] = np.sum(parts, axis=0).T
         self.add_sparse_sums(residuals, gradient[self.n_dense :])
         return sum(losses), gradient
 

@@ -109,7 +109,7 @@ class Weighted:
     def contrast(self, batch: Any, first: Codes, second: Codes) -> csr_array:
         encoder, features = self.encoder, self.encoder.expand(batch)
         is_sparse = isinstance(features, csr_array)
-        entries = features if is_sparse else csr_array(features - encoder.means)
+        entries = csr_array(features if is_sparse else features - encoder.means)
         owners, at = row_of_entry(entries), entries.indices
         gains = entries.data * (self.weights[at, first[owners]] - self.weights[at, second[owners]])
         if encoder.words is not None:

@@ -41,6 +41,8 @@ class Features:
     blocks: tuple[Block, ...]
     ratio_power: float = 0.0
     """A term's spread is multiplied by this power of its log-count ratio."""
+    text_factor: float = 1.0
+    """And by this, since the terms share a document's length of 1 and may need larger weights than other columns."""
 
     @property
     def encoders(self) -> tuple[Encoder, ...]:
@@ -56,17 +58,23 @@ class Features:
 
     def spreads(self, membership: Membership) -> Floats:
         """Return every feature's spread. Those that depend on labels see only the rows of weight above 0."""
-        return np.concatenate(
-            [
-                block.spreads * log_count_ratios(block.batch.features, membership) ** self.ratio_power
-                if self.ratio_power and isinstance(block.encoder, Words)
-                else block.spreads
-                for block in self.blocks
-            ]
-        )
+        return np.concatenate([block.spreads * self._factors(block, membership) for block in self.blocks])
 
-    def with_ratios(self, power: float) -> "Features":
-        other = replace(self, ratio_power=power)
+    def _factors(self, block: Block, membership: Membership) -> Floats | float:
+        if not isinstance(block.encoder, Words):
+            return 1.0
+        ratios = log_count_ratios(block.batch.features, membership) ** self.ratio_power if self.ratio_power else 1.0
+        return self.text_factor * ratios
+
+    @cached_property
+    def groups(self) -> Indices:
+        """Number the sets of features that share a penalty: a column's, with its bins apart from its line."""
+        keys = [2 * e.columns[e.owners] + (e.is_bin if isinstance(e, Numbers) else 0) for e in self.encoders]
+        return np.unique(np.concatenate(keys), return_inverse=True)[1]
+
+    def varied(self, **changes: Any) -> "Features":
+        """Return the same design with other spreads for the terms."""
+        other = replace(self, **changes)
         vars(other)["design"] = self.design
         return other
 
@@ -82,9 +90,9 @@ def read(examples: Examples, schema: Schema, chosen: Mapping[int, Family], setti
         blocks.append(_numbers(Columns(frame, schema, positions), weights, settings.standardize))
     if len(positions := _positions(schema, Kind.CATEGORY, Kind.FLAG)):
         levels = Columns(frame, schema, positions).levels()
-        categories = Categories.of(positions, levels, weights)
         anchored = np.array([schema.kinds[j] is Kind.FLAG or settings.is_unpenalised for j in positions])
-        blocks.append(Block(categories, categories.levels.align(levels), categories.spreads(anchored)))
+        categories = Categories.of(positions, levels, weights, anchored)
+        blocks.append(Block(categories, categories.levels.align(levels), categories.spreads()))
     texts, n_classes = _positions(schema, Kind.TEXT), len(examples.labels.target.classes)
     for j in texts.tolist():
         family, width = chosen.get(j), len(texts) * (n_classes if n_classes > 2 else 1)

@@ -12,6 +12,7 @@ from oddsmith._errors import LimitError, counted, listing, warn
 from oddsmith._models.examples import Examples
 from oddsmith._models.logistic import features, laplace
 from oddsmith._models.logistic.problem import Problem
+from oddsmith._models.logistic.relevance import reweighted
 from oddsmith._models.logistic.separation import runaway
 from oddsmith._models.logistic.settings import Settings
 from oddsmith._models.logistic.solver import solve
@@ -45,6 +46,10 @@ def fit(
     problem = Problem(trial.features.design, labels, row_weights, n_classes, spreads, settings.l1, trial.l2)
     with task("Fitting"):
         start = replace(trial.solutions[0], pulls=None) if trial.solutions else None
+        if trial.pilot_l2 is not None:
+            pilot = replace(problem, l2=trial.pilot_l2)
+            first = solve(pilot, start, 0.01, settings.max_iter, rough=True)
+            problem = replace(reweighted(pilot, first.weights, trial.features.groups), l2=trial.l2)
         found = solve(problem, start, settings.tolerance(len(spreads) * problem.width), settings.max_iter)
         direction = runaway(problem, found) if settings.is_unpenalised else None
         precision = laplace.precision(problem, found.weights) if direction is None else None
@@ -53,6 +58,7 @@ def fit(
         l1=settings.l1,
         l2=trial.l2,
         validation_loss=trial.loss if held_out else None,
+        adapted=trial.pilot_l2 is not None or trial.features.text_factor != 1,
         sharpness=trial.sharpness,
         ratio_power=trial.features.ratio_power if trial.features.has_text else 0.0,
         n_iter=found.n_iter,

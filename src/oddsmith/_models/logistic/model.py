@@ -37,6 +37,7 @@ class LogisticRegression(Classifier):
             Either way, coefficients are reported per unit.
         bins: Whether a number's line may bend at quantiles. "auto" lets cross-validation decide for a table when
             `l2` is "auto", and is otherwise False.
+        adaptive: Whether, when `l2` is "auto", a table's columns may each get their own share of the penalty.
         text: "tfidf"; "ratios", which also scales each term by its naive-Bayes log-count ratio; or plain "counts".
             "auto" lets cross-validation weigh the ratios when `l2` is "auto", and is otherwise "tfidf".
         class_weight: A dict from classes to what their rows' weights are multiplied by, or "balanced".
@@ -57,6 +58,7 @@ class LogisticRegression(Classifier):
         l2: float | Literal["auto"] = "auto",
         standardize: bool = True,
         bins: bool | Literal["auto"] = "auto",
+        adaptive: bool = True,
         text: Literal["auto", "tfidf", "ratios", "counts"] = "auto",
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         max_iter: int = 2000,
@@ -69,6 +71,7 @@ class LogisticRegression(Classifier):
         self.l2 = l2
         self.standardize = standardize
         self.bins = bins
+        self.adaptive = adaptive
         self.text = text
         self.class_weight = class_weight
         self.max_iter = max_iter

@@ -55,16 +55,15 @@ class Numbers(Encoder):
         n_bins = min(_MOST_BINS, int(n_rows // _FEWEST_ROWS), _MOST_CELLS // max(1, len(values) * int(chosen.sum())))
         candidates = np.flatnonzero(chosen & (self.deviations > 0)) if n_bins > 1 else np.empty(0, np.int64)
         found = map_ordered(lambda j: _bins(values[:, j], weights, n_bins), candidates.tolist())
-        parts = [[self.owners], [self.means.copy()], [self.rows], [self.lows.copy()], [self.highs.copy()]]
+        bent = self
         for j, (knots, means, rows) in zip(candidates, found, strict=True):
             if len(knots) > 2:
-                parts[3][0][j], parts[4][0][j] = knots[0], knots[-1]
-                for part, more in zip(parts, (np.full(len(rows), j), means, rows, knots[:-1], knots[1:]), strict=True):
-                    part.append(more)
-        if len(parts[0]) == 1:
-            return self
-        owners, means, rows, lows, highs = map(np.concatenate, parts)
-        return replace(self, owners=owners, means=means, rows=rows, lows=lows, highs=highs)
+                lows, highs = np.append(bent.lows, knots[:-1]), np.append(bent.highs, knots[1:])
+                lows[j], highs[j] = knots[0], knots[-1]
+                owners = np.append(bent.owners, np.full(len(rows), j))
+                means, rows = np.append(bent.means, means), np.append(bent.rows, rows)
+                bent = replace(bent, owners=owners, means=means, rows=rows, lows=lows, highs=highs)
+        return bent
 
     @cached_property
     def is_bin(self) -> Flags:

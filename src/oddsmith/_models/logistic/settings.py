@@ -22,6 +22,7 @@ class Settings:
     l2: float | None
     standardize: bool
     bins: bool | None
+    adaptive: bool
     text: str
     max_iter: int
     tol: float | None
@@ -36,6 +37,7 @@ class Settings:
             _number_or_auto("l2", model.l2),
             switch("standardize", model.standardize),
             None if isinstance(bins, str) else switch("bins", bins),
+            switch("adaptive", model.adaptive),
             choice("text", model.text, TEXT_CHOICES),
             whole("max_iter", model.max_iter, 1),
             _number_or_auto("tol", model.tol),

@@ -16,6 +16,7 @@ _MOST_WHITENED = 1000
 _GRAM_PASSES = 30
 """Whitening may cost as much as this many evaluations of the loss."""
 _ROWS_A_FEATURE = 500
+_SAMPLE_ITERATIONS = 20
 _JITTER = 1e-9
 
 
@@ -71,6 +72,14 @@ def _coordinates(problem: Problem, weights: Floats) -> _Coordinates:
     return _Coordinates(units, gram)
 
 
+def variances(problem: Problem, weights: Floats) -> Floats:
+    """Return roughly the posterior variance of each line of weights."""
+    axes = _coordinates(_sampled(problem), weights)
+    sizes = axes.units**2
+    sizes[: len(axes.mixer)] *= np.square(axes.mixer).sum(axis=1)
+    return sizes
+
+
 def _descend(
     problem: Problem, axes: _Coordinates, weights: Floats, tol: float, max_iter: int
 ) -> tuple[Floats, Minimum]:
@@ -110,10 +119,14 @@ def solve(problem: Problem, start: Solution | None, tol: float, max_iter: int, *
         if rough and near.stop is Stop.GRADIENT:
             return near
         weights, pulls, n_iter = near.weights, near.pulls, near.n_iter
-    sample, history = _sampled(problem), []
+    sample = _sampled(problem)
+    if start is None and sample is not problem and problem.l2 > 0:
+        weights = solve(sample, None, 1.0, _SAMPLE_ITERATIONS, rough=True).weights
+    history: list[float] = []
     length = 8 if start is None and pulls is None else 20
     while True:
-        axes = _coordinates(sample, weights)
+        # Slow progress may mean that the sample lacks rows that matter.
+        axes = _coordinates(sample if n_iter < _SAMPLE_ITERATIONS else problem, weights)
         length = length if len(axes.mixer) == len(weights) else max(length, 30)
         weights, found = _descend(problem, axes, weights, tol, min(length, max_iter - n_iter))
         history += found.history[bool(history) :].tolist()

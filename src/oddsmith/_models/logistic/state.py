@@ -29,6 +29,8 @@ class Report:
     l2: float
     validation_loss: float | None
     """Of the chosen penalty and features, if they were chosen."""
+    adapted: bool
+    """Whether columns have their own multiples of `l2`."""
     sharpness: float
     ratio_power: float
     n_iter: int

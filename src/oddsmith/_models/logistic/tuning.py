@@ -7,11 +7,13 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from oddsmith._arrays import Floats, Indices
+from oddsmith._data.matrix import Matrix
 from oddsmith._models.examples import Examples
 from oddsmith._models.logistic.design import Design, by_class
 from oddsmith._models.logistic.features import Features
 from oddsmith._models.logistic.folds import held_shares
 from oddsmith._models.logistic.problem import Problem, Solution
+from oddsmith._models.logistic.relevance import reweighted
 from oddsmith._models.logistic.settings import Settings
 from oddsmith._models.logistic.solver import solve
 from oddsmith._parallel import map_ordered
@@ -27,6 +29,10 @@ _WORTHWHILE = 2e-4
 """The fall in held-out log loss for which the path goes on."""
 _WORTHWHILE_IN_TEXT = 0.01
 """A further share of that loss. Text can be fitted perfectly, so its path ends in a long plain of ever slower fits."""
+_PRICE_OF_FREEDOM = 2.0
+"""The nats, over all rows, that a more flexible model must gain, lest it win by chance."""
+_FEWEST_TO_ADAPT = 50
+_FREER_TEXT = 5.0
 _RATIO_POWERS = (0.5, 1.0)
 
 HeldOut = list[tuple[Floats, Indices, Floats]]
@@ -43,6 +49,8 @@ class Trial:
     """What the scores are multiplied by."""
     solutions: Sequence[Solution] = ()
     scores: Sequence[Floats] = ()
+    pilot_l2: float | None = None
+    """If columns get their own penalties, the shared penalty of the first fit, which decides them."""
 
 
 class Validation:
@@ -57,19 +65,27 @@ class Validation:
             [(row_weights * share)[rows] for share, rows in zip(shares, self.held, strict=True)]
         )
 
-    def _problem(self, features: Features, share: Floats) -> Problem:
+    def _problem(self, features: Features, share: Floats, l2: float) -> Problem:
         labels, rest = self.examples.labels.codes, 1 - share
         spreads = features.spreads(Membership.hard(labels, self.examples.weights * rest, self.n_classes))
-        return Problem(features.design, labels, self.row_weights * rest, self.n_classes, spreads, self.settings.l1, 1.0)
+        return Problem(features.design, labels, self.row_weights * rest, self.n_classes, spreads, self.settings.l1, l2)
 
     def _loss(self, scores: Floats) -> float:
         gaps = scores - scores.max(axis=1, keepdims=True)
         losses = np.log(np.exp(gaps).sum(axis=1)) - gaps[np.arange(len(gaps)), self.labels]
         return float(np.average(losses, weights=self.weights))
 
-    def path(self, features: Features, l2: float, starts: Sequence[Solution] = ()) -> Trial:
-        """Weaken the penalty from `l2` while that helps, or else strengthen it, and return the best trial."""
-        problems = map_ordered(lambda share: self._problem(features, share), self.shares)
+    def path(self, features: Features, l2: float, starts: Sequence[Solution] = (), *, adapt: bool = False) -> Trial:
+        """Weaken the penalty from `l2` while that helps, or else strengthen it, and return the best trial.
+
+        With `adapt`, each fold first shares the penalty out among the columns by what its own start says of them.
+        """
+
+        def pose(k: int) -> Problem:
+            problem = self._problem(features, self.shares[k], l2)
+            return reweighted(problem, starts[k].weights, features.groups) if adapt else problem
+
+        problems, pilot_l2 = map_ordered(pose, range(len(self.shares))), l2 if adapt else None
         tests = [features.design.take(rows) for rows in self.held]
 
         def attempt(l2: float, starts: Sequence[Solution]) -> Trial:
@@ -82,7 +98,7 @@ class Validation:
             joined, sharpness = np.concatenate(scores), 1.0
             if features.has_text:
                 sharpness = self._sharpness(joined)
-            return Trial(features, l2, self._loss(sharpness * joined), sharpness, solutions, scores)
+            return Trial(features, l2, self._loss(sharpness * joined), sharpness, solutions, scores, pilot_l2)
 
         best = attempt(l2, starts)
         worthwhile = _WORTHWHILE + _WORTHWHILE_IN_TEXT * best.loss * features.has_text
@@ -136,18 +152,26 @@ def tune(
     if not shares or len(examples.labels.target.classes) == 1:
         return Trial(plain, l2), []
     validation = Validation(examples, row_weights, settings, shares)
-    powers = _RATIO_POWERS if settings.text == "auto" and plain.has_text else ()
-    with task("Choosing the penalty", len(shapes) + len(powers)) as advance:
-        best = validation.path(plain, l2)
+    n_rows = max(len(keys), examples.weights.sum())
+    margin = _WORTHWHILE + _PRICE_OF_FREEDOM / n_rows
+
+    def better(best: Trial, trial: Trial, by: float) -> Trial:
         advance()
+        return trial if trial.loss < best.loss - by else best
+
+    with task("Choosing the penalty") as advance:
+        best = validation.path(plain, l2)
         for features in shapes[1:]:
-            trial = validation.path(features, best.l2)
-            best = trial if trial.loss < best.loss - _WORTHWHILE else best
-            advance()
-        for power in powers:
-            trial = validation.path(best.features.with_ratios(power), best.l2, best.solutions)
-            advance()
-            if not trial.loss < best.loss:
+            best = better(best, validation.path(features, best.l2), margin)
+        if not plain.has_text:
+            is_table = not isinstance(examples.frame, Matrix)
+            if settings.adaptive and is_table and not settings.l1 and n_rows >= _FEWEST_TO_ADAPT:
+                best = better(best, validation.path(best.features, best.l2, best.solutions, adapt=True), margin)
+            return best, validation.held_out(best)
+        if settings.adaptive and not all(encoder.words is not None for encoder in plain.encoders):
+            best = better(best, validation.path(best.features.varied(text_factor=_FREER_TEXT), best.l2), margin)
+        for power in _RATIO_POWERS if settings.text == "auto" else ():
+            best = better(best, validation.path(best.features.varied(ratio_power=power), best.l2, best.solutions), 0.0)
+            if best.features.ratio_power != power:
                 break
-            best = trial
     return best, validation.held_out(best)
