@@ -27,6 +27,7 @@ def test_an_offset_costs_no_digits(values, family):
     assert od.Mixture(1, family).fit(values[:, None]).covariances_.item() == pytest.approx(2 / 3, rel=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*got no rows")
 @pytest.mark.parametrize("k", [1, 2])
 def test_collinear_rows_give_a_finite_fit(k):
     X = np.arange(4)[:, None] * [1e6, 1e6]

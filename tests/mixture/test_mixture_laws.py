@@ -104,7 +104,7 @@ def test_units_change_no_answer(name):
 def test_the_optimum_is_that_of_scikit_learn(covariance):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 5)) * rng.uniform(0.5, 1.5, 5) + 2.5 * np.eye(5)[np.arange(600) % 6 % 4 % 3]
-    model = od.Mixture(3, f.MultivariateGaussian(covariance, alpha=0), n_init=1, tol=1e-10).fit(X)
+    model = od.Mixture(3, f.MultivariateGaussian(covariance, alpha=0), n_init=3, tol=1e-10).fit(X)
     kind = "diag" if covariance == "diagonal" else covariance
     peer = GaussianMixture(3, covariance_type=kind, reg_covar=0, tol=1e-12, max_iter=999, means_init=model.means_).fit(
         X
