@@ -296,3 +296,8 @@ def test_profiles_and_filled_labels_agree_with_pandas(penguins):
             assert trait.estimate == pytest.approx((cells if trait.kind == "mean" else cells == trait.value).mean())
             assert trait.spread is None or trait.spread == pytest.approx(cells.std(ddof=0))
         assert set(complete["sex"][rows.index[rows["sex"].isna()]]) <= set(rows["sex"].mode())
+
+
+def test_spare_centres_are_no_near_tie():
+    model = od.KMeans(range(1, 5)).fit([[1], [1], [4], [4]])
+    assert [c.k for c in model.comparison_ if c.chosen or c.near_tie] == [2]

@@ -117,10 +117,10 @@ def assign(
                 nearest[i] = np.uint64(other) if q < low else label
                 best[i] = q if q < low else low
         for i in range(count):
-            row, k = first + i, np.int64(nearest[i])
-            labels[row] = k
-            cells, centre = after(address(values), row * width), after(address(centres), k * width)
-            _add_row(cells, width, weights[row], centre, after(address(sums), 3 * k * width))
+            row, own = first + i, int(np.int64(nearest[i]))
+            labels[row] = own
+            cells, centre = after(address(values), row * width), after(address(centres), own * width)
+            _add_row(cells, width, weights[row], centre, after(address(sums), 3 * own * width))
 
 
 @vector_kernel

@@ -41,6 +41,8 @@ def choose(pool: Pool, fits: Sequence[Floats], inertias: Sequence[float]) -> tup
     gaps = by_row[best] - by_row
     variance = np.average((gaps - (means[best] - means)[:, None]) ** 2, axis=1, weights=weights)
     near = means[best] - means <= np.maximum(2 * np.sqrt(variance / len(weights)), 0.02 * means[best])
+    # Spare centres that get no rows repeat a smaller fit, and are no alternative to it.
+    near &= [len(np.unique(own)) == len(centres) > 1 for own, centres in zip(labels, fits, strict=True)]
     if len(fits[0]) == 1 and best and _is_one_cloud(pool, fits[0], fits[best]):
         best, near = 0, np.zeros_like(near)
     scores = [mean if len(centres) > 1 else None for centres, mean in zip(fits, means.tolist(), strict=True)]
