@@ -22,7 +22,9 @@ from oddsmith._models.product import Product
 from oddsmith._progress import note
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.joint_moments import margins_of
 from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import ratio
 from oddsmith.families import Bernoulli, Categorical, Family, Multinomial, MultivariateGaussian, Text
 from oddsmith.families._base import View
 from oddsmith.families._density import Density
@@ -115,6 +117,16 @@ class Emissions:
         """Return what EM's objective adds to the log likelihood."""
         return sum(density.log_prior() for density in self.densities)
 
+    def spiked_columns(self) -> list[str]:
+        """Return the Gaussian columns in which several rows of a group agree, so that the prior sets its variance."""
+        found = []
+        for block, statistics in zip(self.product.blocks, self.statistics, strict=True):
+            if (margins := margins_of(statistics)) and not _shares_variances(block.family):
+                pooled = margins.pooled()
+                narrow = ratio(margins.scatter, margins.weight) <= 1e-12 * ratio(pooled.scatter, pooled.weight)
+                found += block.columns[(narrow & (margins.weight > 1.5)).any(axis=0) & margins.varies()].tolist()
+        return [self.product.schema.names[j] for j in sorted(found)]
+
     def gaussian(self) -> tuple[Floats, Floats]:
         """Return the (K, d) means and (K, d, d) covariances of all Gaussian columns, in the schema's order."""
         blocks = zip(self.product.blocks, self.densities, strict=True)
@@ -165,3 +177,7 @@ class Emissions:
         for block, view, counted in zip(self.product.blocks, self.views, self.statistics, strict=True):
             is_own = not isinstance(view, Family) or type(view) is type(block.family)
             require(is_own and view._suits(counted), "a view does not suit its statistics")
+
+
+def _shares_variances(family: Family) -> bool:
+    return getattr(family, "tied", False) or getattr(family, "covariance", None) in ("tied", "spherical")

@@ -7,9 +7,6 @@ from oddsmith._errors import counted, listing, warn
 from oddsmith._models.mixture.components import Components
 from oddsmith._models.mixture.fitting import Candidate
 from oddsmith._progress import note
-from oddsmith._statistics.joint_moments import margins_of
-from oddsmith._statistics.moments import ratio
-from oddsmith.families import Family
 
 _EMPTY = 0.5
 """A component with less than this share of an average row's weight has no row of its own."""
@@ -39,24 +36,9 @@ def point_out_doubts(components: Components, table: Sequence[Candidate], n_rows:
         )
     elif emissions.n_parameters == 0:
         warn("no column varies, so the components are all the same")
-    if not emissions.collapsed and (spiked := _spiked_columns(components)):
+    if not emissions.collapsed and (spiked := emissions.spiked_columns()):
         warn(
             f"a component has just one value of {listing(spiked)}, which a Gaussian rewards out of all proportion, so "
             "the components may only follow repeated values. Give such a column the kind category or poisson, or "
             "leave it out"
         )
-
-
-def _spiked_columns(components: Components) -> list[str]:
-    """Return the Gaussian columns in which several rows of a component agree, and the prior alone sets the variance."""
-    emissions, found = components.emissions, []
-    for block, statistics in zip(emissions.product.blocks, emissions.statistics, strict=True):
-        if (margins := margins_of(statistics)) and not _shares_variances(block.family):
-            pooled = margins.pooled()
-            narrow = ratio(margins.scatter, margins.weight) <= 1e-12 * ratio(pooled.scatter, pooled.weight)
-            found += block.columns[(narrow & (margins.weight > 1.5)).any(axis=0) & margins.varies()].tolist()
-    return [emissions.product.schema.names[j] for j in sorted(found)]
-
-
-def _shares_variances(family: Family) -> bool:
-    return getattr(family, "tied", False) or getattr(family, "covariance", None) in ("tied", "spherical")
