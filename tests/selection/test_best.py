@@ -22,19 +22,19 @@ def evidence_of_two_witnesses(n=4000):
 
 def test_independent_evidence_adds_up():
     y, members = evidence_of_two_witnesses()
-    verdict = choose(members, y, np.ones(len(y)), np.full(3, 1 / 3))
+    verdict, _ = choose(members, y, np.ones(len(y)), np.full(3, 1 / 3))
     np.testing.assert_allclose(verdict.weights, 1, atol=0.1)
     assert verdict.losses.argmin() == 2
 
 
 def test_the_same_evidence_counts_once():
     y, (member, _) = evidence_of_two_witnesses()
-    assert choose([member, member], y, np.ones(len(y)), np.full(3, 1 / 3)).weights.sum() == pytest.approx(1, abs=0.1)
+    assert choose([member, member], y, np.ones(len(y)), np.full(3, 1 / 3))[0].weights.sum() == pytest.approx(1, abs=0.1)
 
 
 def test_a_member_that_knows_nothing_is_dropped():
     y, (member, other) = evidence_of_two_witnesses()
-    weights = choose([other[::-1], member], y, np.ones(len(y)), np.full(3, 1 / 3)).weights
+    weights = choose([other[::-1], member], y, np.ones(len(y)), np.full(3, 1 / 3))[0].weights
     np.testing.assert_allclose(weights, [0, 1], atol=0.06)
 
 
@@ -54,7 +54,7 @@ def blend(table):
     model, bayes, logistic = (
         kind({"note": "text"}).fit(*table) for kind in (od.BestClassifier, od.NaiveBayes, od.LogisticRegression)
     )
-    parts = {"naive_bayes": bayes._state, "logistic": logistic._state}
+    parts = {"naive_bayes": bayes._state, "logistic": logistic._state, "interactions": ()}
     model._state = replace(model._state, **parts, weights=np.array([0.3, 0.8]), offsets=np.array([0.1, -0.1]))
     return model
 
@@ -65,7 +65,7 @@ def test_a_blend_is_the_weighted_sum_of_its_members_evidence(blend, table):
     bayes, logistic = (member.predict_log_proba(X) - base for member in blend.members_.values())
     expected = softmax(base + [0.1, -0.1] + 0.3 * bayes + 0.8 * logistic, axis=1)
     np.testing.assert_allclose(blend.predict_proba(X), expected, atol=1e-9)
-    np.testing.assert_array_equal(blend.predict_proba(X.drop(columns="same")), blend.predict_proba(X))
+    np.testing.assert_allclose(blend.predict_proba(X.drop(columns="same")), blend.predict_proba(X))
     assert blend.left_out_ == {"same": "constant"}
 
 

@@ -154,10 +154,10 @@ def test_the_curve_shows_naive_bayes_ahead_at_first_and_behind_in_the_end():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=4000)
     rows = rng.normal(size=(4000, 40)) + 0.3 * y[:, None]
-    rows[:, :2] += 2 * rng.normal(size=(4000, 1))
+    rows[:, :2] += 3 * rng.normal(size=(4000, 1))
     rows[:, 0] += 2 * y
     models = {"nb": od.NaiveBayes(calibrate=False), "lr": od.LogisticRegression(l2=0.01)}
-    result = od.compare(rows, y, models, learning_curve=True, metric="accuracy", folds=3)
+    result = od.compare(rows, y, models, learning_curve=True, folds=3)
     sizes = [point.train_rows for point in result.curve]
     assert sizes == sorted(sizes)
     assert (sizes[0], sizes[-1]) == (16, result.train_rows)

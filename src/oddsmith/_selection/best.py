@@ -21,17 +21,23 @@ from oddsmith._progress import task
 from oddsmith._selection.blend import MEMBERS, Blend
 from oddsmith._selection.blending import Verdict, choose
 from oddsmith._selection.folds import Split
+from oddsmith._selection.interaction_search import find_interactions
+from oddsmith._selection.interactions import Interaction
 from oddsmith._selection.metrics import LEAST_PROBABILITY
 from oddsmith._selection.trials import muted, own_folds, typed
 
 _FEWEST_ROWS = 50
 """With fewer, validation is mostly noise, and the members get equal weights."""
+_MOST_SEARCHED_ROWS = 50_000
+
+_Choice = tuple[Verdict, tuple[Interaction, ...]]
 
 
 class BestClassifier(Classifier):
     """Naive Bayes, logistic regression, or a blend of their log probabilities: whichever has the least held-out loss.
 
-    A blend is still a sum over columns and words, so `explain` stays exact.
+    A few products of two columns may then correct what the held-out rows show it to get wrong. The result is still a
+    sum over columns and words, so `explain` stays exact.
 
     Args:
         families: How to read the columns, as for `NaiveBayes`.
@@ -59,12 +65,12 @@ class BestClassifier(Classifier):
                 folds = logistic._fit_held_out(examples)
             except LimitError as error:
                 warn(f"left out logistic regression: {error}")
-                verdict = _unvalidated([1.0, 0.0], examples)
+                verdict, products = _unvalidated([1.0, 0.0], examples)
             else:
                 advance()
-                verdict = _validated(bayes, folds, examples)
-        states = (m._fitted if weight else None for m, weight in zip((bayes, logistic), verdict.weights, strict=True))
-        self._state = Blend(*states, verdict.weights, verdict.offsets, verdict.losses)
+                verdict, products = _validated(bayes, folds, examples)
+        states = bayes._fitted if verdict.weights[0] else None, logistic._fitted if verdict.weights[1] else None
+        self._state = Blend(*states, verdict.weights, verdict.offsets, verdict.losses, products)
         return self
 
     @property
@@ -88,6 +94,12 @@ class BestClassifier(Classifier):
         return {name: loss for name, loss in losses if not np.isnan(loss)}
 
     @property
+    def interactions_(self) -> list[tuple[str, ...]]:
+        """The pairs of columns whose products correct the members, in the order in which they were found."""
+        names = self._schema.names
+        return list(dict.fromkeys(tuple(names[f.column] for f in each.factors) for each in self._fitted.interactions))
+
+    @property
     def left_out_(self) -> dict[str, str]:
         """The columns that play no part, each with the reason: "id" (or ignored) or "constant"."""
         first, *others = (member.left_out_ for member in self.members_.values())
@@ -108,7 +120,7 @@ class BestClassifier(Classifier):
         """Return (n, K, 2) credible intervals of the probabilities, if every member can.
 
         The members learnt from the same rows, so their errors are taken to move together: on the scale of log odds,
-        the distances to the ends of their intervals add. The uncertainty of the weights is left out.
+        the distances to the ends of their intervals add. The blend's weights and interactions are taken as known.
         """
         frame = self._align(X)
         probabilities = self.predict_proba(frame)[:, :, None]
@@ -124,12 +136,12 @@ def _log_odds(probabilities: Floats) -> Floats:
     return logit(probabilities.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
 
 
-def _unvalidated(weights: list[float], examples: Examples) -> Verdict:
+def _unvalidated(weights: list[float], examples: Examples) -> _Choice:
     offsets = np.zeros(len(examples.labels.target.classes))
-    return Verdict(np.array(weights), offsets, np.full(len(weights) + 1, np.nan))
+    return Verdict(np.array(weights), offsets, np.full(len(weights) + 1, np.nan)), ()
 
 
-def _validated(bayes: NaiveBayes, folds: HeldOut, examples: Examples) -> Verdict:
+def _validated(bayes: NaiveBayes, folds: HeldOut, examples: Examples) -> _Choice:
     """Test naive Bayes on the folds that chose the logistic penalty, so that no cross-validation is nested."""
     totals = examples.membership.totals()
     if not folds or len(totals) == 1 or max(totals.sum(), len(examples.weights)) < _FEWEST_ROWS:
@@ -143,4 +155,8 @@ def _validated(bayes: NaiveBayes, folds: HeldOut, examples: Examples) -> Verdict
     splits = [Split(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(len(folds))]
     with muted():
         members = [np.concatenate(list(own_folds(bayes, parts, splits))), logistic]
-    return choose(members, examples.labels.codes[rows], weights, totals / totals.sum())
+    labels = examples.labels.codes[rows]
+    verdict, scores = choose(members, labels, weights, totals / totals.sum())
+    some = slice(None, None, -(-len(rows) // _MOST_SEARCHED_ROWS))
+    sample = examples.frame.take(rows[some]), bayes._schema, labels[some], weights[some], scores[some]
+    return verdict, find_interactions(*sample, bayes.feature_importances_)

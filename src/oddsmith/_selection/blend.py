@@ -14,6 +14,7 @@ from oddsmith._models.additive import Additive, Scorer
 from oddsmith._models.logistic.state import State as LogisticState
 from oddsmith._models.naive_bayes.state import State as NaiveBayesState
 from oddsmith._records import require, saved
+from oddsmith._selection.interactions import Interaction, as_term
 
 MEMBERS = ("naive Bayes", "logistic regression")
 
@@ -47,6 +48,7 @@ class Blend:
     offsets: Floats
     losses: Floats
     """The held-out log loss of each member and then of the blend; NaN where it was not measured."""
+    interactions: tuple[Interaction, ...]
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -80,6 +82,7 @@ class Blend:
             for part, weight in parts
             for term in part.terms
         ]
+        terms += [as_term(self.interactions, len(bias))] if self.interactions else []
         unused = frozenset.intersection(*(frozenset(part.unused) for part, _ in parts))
         return replace(first, bias=bias, terms=terms, unused=unused)
 
@@ -92,3 +95,5 @@ class Blend:
             is_alike = state.schema == self.schema and state.target.classes == self.target.classes
             require(is_alike and state.additive.prior.all(), "the blend's members have different columns or classes")
         require(self.offsets.shape == self.class_weights.shape and np.isfinite(self.offsets).all(), "bad offsets")
+        for interaction in self.interactions:
+            interaction.check(self.schema, len(self.offsets))

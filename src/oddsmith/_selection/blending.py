@@ -11,10 +11,14 @@ from scipy.special import log_softmax
 
 from oddsmith._algorithms.stacking import Stacking
 from oddsmith._arrays import Codes, Flags, Floats
+from oddsmith._selection.differences import paired
 from oddsmith._selection.metrics import LEAST_PROBABILITY, Outcomes
 
 _FOLDS = 5
 _PRECISION = 10.0
+"""Of the prior that draws the weights towards equal shares of 1."""
+_LEAST_WEIGHT = 0.01
+"""What the members keep between them where none knows anything."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +29,12 @@ class Verdict:
     """The held-out log loss of each member, and then of the blend."""
 
 
-def choose(members: Sequence[Floats], labels: Codes, row_weights: Floats, prior: Floats) -> Verdict:
-    """Return the blend, unless a member alone has a lower loss than the blend has on rows it was not fitted to."""
+def choose(members: Sequence[Floats], labels: Codes, row_weights: Floats, prior: Floats) -> tuple[Verdict, Floats]:
+    """Return the blend, unless a member alone is clearly better, and the rows' (n, K) scores under that choice.
+
+    The blend is judged on rows that its weights were not fitted to. A tie goes to it: picking the luckier of two
+    models that are nearly as good predicts worse than their average does.
+    """
     base, count = np.log(prior), len(members)
     logs = [log_softmax(np.maximum(log_softmax(m, axis=1), np.log(LEAST_PROBABILITY)), axis=1) for m in members]
     scores = np.stack([(member - base).T for member in logs], axis=2)
@@ -34,13 +42,17 @@ def choose(members: Sequence[Floats], labels: Codes, row_weights: Floats, prior:
     def fit(rows: Flags) -> tuple[Floats, Floats]:
         mean, precision = np.full(count, 1 / count), _PRECISION * np.eye(count)
         found = Stacking(scores[:, rows], labels[rows], row_weights[rows], base, mean, precision).solve()
-        return found.weights, found.offsets
+        return found.weights if found.weights.any() else _LEAST_WEIGHT * mean, found.offsets
 
-    fold, blended = np.arange(len(labels)) % _FOLDS, np.empty_like(logs[0])
-    for k in range(_FOLDS):
-        weights, offsets = fit(fold != k)
-        blended[fold == k] = log_softmax((scores[:, fold == k] @ weights).T + base + offsets, axis=1)
-    losses = np.array([Outcomes.of_logs(each, labels, row_weights).log_loss for each in (*logs, blended)])
-    if (winner := int(losses.argmin())) < count:
-        return Verdict(np.eye(count)[winner], np.zeros(len(prior)), losses)
-    return Verdict(*fit(fold >= 0), losses)
+    each, blended = np.arange(len(labels), dtype=np.int32), np.empty_like(logs[0])
+    for held in (each % _FOLDS == k for k in range(min(_FOLDS, len(each)))):
+        weights, offsets = fit(~held)
+        blended[held] = log_softmax((scores[:, held] @ weights).T + base + offsets, axis=1)
+    outcomes = [Outcomes.of_logs(candidate, labels, row_weights) for candidate in (*logs, blended)]
+    losses = np.array([outcome.log_loss for outcome in outcomes])
+    winner = int(losses.argmin())
+    if paired(outcomes[winner], outcomes[-1], "log_loss", each).tied:
+        weights, offsets = fit(each >= 0)
+    else:
+        weights, offsets = np.eye(count)[winner], np.zeros(len(prior))
+    return Verdict(weights, offsets, losses), (scores @ weights).T + base + offsets

@@ -128,7 +128,7 @@ def _criteria(models: Mapping[str, Any], study: Study) -> dict[str, Criteria]:
                     continue  # Its folds will report the same fault, with its name.
     if study.scheme in ("grouped", "time"):
         # Leaving out one row would keep its group, or its future, in the counts.
-        unfair = {"leave_one_out_accuracy": np.nan, "leave_one_out_log_loss": np.nan}
+        unfair: dict[str, Any] = {"leave_one_out_accuracy": np.nan, "leave_one_out_log_loss": np.nan}
         return {name: replace(criteria, **unfair) for name, criteria in found.items()}
     return found
 

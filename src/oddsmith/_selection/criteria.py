@@ -1,5 +1,6 @@
 """Scores that need no folds, for naive Bayes models that are a true likelihood of the rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,7 +40,7 @@ def is_textbook(model: Any) -> bool:
     """Tuned weights and complements are no likelihood, so they have no evidence."""
     if not isinstance(model, NaiveBayes) or model.calibrate:
         return False
-    families = model.families.values() if hasattr(model.families, "values") else [model.families]
+    families = model.families.values() if isinstance(model.families, Mapping) else [model.families]
     return not any(getattr(family, "complement", False) for family in families)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
 from oddsmith._data.frames import Frame
@@ -31,7 +32,7 @@ def usual_models(frame: Frame, families: Choices, seed: int) -> dict[str, Any]:
         CALIBRATED: NaiveBayes(families, pairs=False, random_state=seed),
     }
     if isinstance(frame, Matrix) and frame.is_sparse:
-        if families is None and not (frame.values.data < 0).any():
+        if families is None and not (np.asarray(frame.values.data) < 0).any():
             models[COMPLEMENT] = NaiveBayes(Multinomial(complement=True), random_state=seed)
     else:
         if sum(kind not in (Kind.TEXT, Kind.ID) for kind in schema.kinds) > 1:

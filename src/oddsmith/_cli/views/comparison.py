@@ -87,12 +87,11 @@ def _say_curve(result: Comparison) -> None:
     say()
     if result.crossing:
         before, after = result.crossing
-        say(
-            f"The curves cross: {sides[leads[before]]} leads at {before:,} rows, and {sides[leads[after]]} at {after:,}."
-        )
+        early, late = sides[leads[before]], sides[leads[after]]
+        say(f"The curves cross: {early} leads at {before:,} rows, and {late} at {after:,}.")
     elif leads:
-        sizes = ", ".join(f"{size:,}" for size in leads)
-        ties = "" if len(leads) == len(result.curve) else ", and the other sizes are ties"
-        say(f"No clear crossing: {sides[leads[min(leads)]]} leads at {sizes} rows{ties}.")
+        sizes = f"{len(leads)} of the {len(result.curve)} sizes, and ties at the rest"
+        where = "every size" if len(leads) == len(result.curve) else sizes
+        say(f"No clear crossing: {sides[leads[min(leads)]]} leads at {where}.")
     else:
         say(f"No clear crossing: naive Bayes and {sides[False]} are tied at every size.")
