@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from oddsmith._cli.flags import Data, Json, Model, Reading, reads_data
+from oddsmith._cli.sequence_flags import Case, Characters, Lines, Split, State, Time
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import OptionError
 
@@ -23,33 +24,58 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="LEVEL", help="Add a credible interval, such as 0.95, for parameter uncertainty.")
     ] = None,
-    every: Annotated[bool, Option("--all", help="Add a column for every class or cluster.")] = False,
+    every: Annotated[bool, Option("--all", help="Add a column for every class, cluster or state.")] = False,
     fill: Annotated[bool, Option("--fill", help="With clusters, add the columns, missing cells filled in.")] = False,
+    online: Annotated[
+        bool, Option("--filter", help="Judge each hidden state from the steps so far; answer a pipe line by line.")
+    ] = False,
+    steps: Annotated[int | None, Option(min=1, metavar="N", help="Forecast N steps past each sequence.")] = None,
+    each_step: Annotated[bool, Option("--each-step", help="With a chain, say how expected each step was.")] = False,
+    start: Annotated[str | None, Option(metavar="STATE", help="The first hidden state, or uniform.")] = None,
+    case: Case = None,
+    state: State = None,
+    time: Time = None,
+    lines: Lines = None,
+    split: Split = None,
+    characters: Characters = False,
     raw: Annotated[bool, Option("--raw", help="Do not guard text that a spreadsheet would run as a formula.")] = False,
     as_json: Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Write each row's class or cluster, and how sure that is, as CSV.
+    """Write each row's class, cluster or state, and how sure that is, as CSV.
 
     Example: oddsmith predict churn.odds new.csv --keep customerID --why 3
     """
     if against is not None and not why:
         raise OptionError("--against needs --why N")
 
+    import pyarrow as pa
+
     from oddsmith._cli import inputs, model_inputs
     from oddsmith._cli.predicting import Request
     from oddsmith._cli.views import predictor_of
+    from oddsmith._files.streaming import write_parts
     from oddsmith._files.writing import write_table
     from oddsmith._models.estimator import Estimator
 
     inputs.refuse_overwriting(output, [model, *data])
     fitted = model_inputs.load_as(model, Estimator, "predict")
     flags = {"--why": why or None, "--against": against, "--interval": interval, "--all": every, "--fill": fill}
-    given = {flag: value for flag, value in flags.items() if value is not None and value is not False}
+    given: dict[str, object] = {flag: v for flag, v in flags.items() if v is not None and v is not False}
+    sequential = {"--filter": online or None, "--steps": steps, "--start": start, "--case": case, "--state": state}
+    sequential |= {"--time": time, "--lines": lines, "--split": split, "--characters": characters or None}
+    sequential |= {"--each-step": each_step or None}
+    given |= {flag: value for flag, value in sequential.items() if value is not None}
     request, predictor = Request(data, reading, keep or (), given), predictor_of(fitted)
     request.refuse_other_flags(predictor.PREDICT_FLAGS, type(fitted).__name__)
     result = predictor.predict(fitted, request)
+    if not isinstance(result, pa.Table):
+        if not as_json and str(output or "-") == "-":
+            write_parts(result, raw=raw)
+            return
+        parts = list(result)
+        result = pa.concat_tables(parts) if parts else pa.table({})
     if output is not None or not as_json:
         write_table(result, output, raw=raw)
     if as_json:

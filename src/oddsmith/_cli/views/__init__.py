@@ -10,15 +10,19 @@ _BY_MODEL = {
     "JointTable": "joint_model",
     "KMeans": "clusters",
     "LogisticRegression": "classifier",
+    "CRF": "tagger",
     "HMM": "hmm",
+    "HMMTagger": "tagger",
     "MarkovChain": "chain",
     "Mixture": "clusters",
     "NaiveBayes": "naive_bayes",
 }
 _PREDICTORS = {
     "BestClassifier": "predictions",
+    "HMM": "hidden_states",
     "KMeans": "memberships",
     "LogisticRegression": "predictions",
+    "MarkovChain": "chain_predictions",
     "Mixture": "memberships",
     "NaiveBayes": "predictions",
 }
@@ -32,7 +36,8 @@ def view_of(model: object) -> Any:
 def predictor_of(model: object) -> Any:
     """Return the module that reads rows for a model and writes its answers.
 
-    It has `predict(model, request)`, which returns an Arrow table, and `PREDICT_FLAGS`, the optional flags it takes.
+    It has `predict(model, request)`, which returns an Arrow table or yields its parts as they are ready, and
+    `PREDICT_FLAGS`, the optional flags it takes.
     """
     if (name := type(model).__name__) not in _PREDICTORS:
         raise DataError(f"the file holds a {name}, which predict does not work on")

@@ -1,0 +1,170 @@
+"""Hidden Markov models: whole fits of five Baum-Welch iterations from the same start, Viterbi, and one long sequence.
+
+dynamax runs under the Python that DYNAMAX_PYTHON names, or else under this one. A peer that is absent is skipped.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from harness import Contest
+from scipy import stats
+
+import oddsmith as od
+from oddsmith import families as f
+
+SIZES = [(4, 200, 2000), (16, 20_000, 20), (45, 8000, 25)]
+N_SYMBOLS, N_COLUMNS, ITERATIONS = 1000, 4, 5
+PYTHON = os.environ.get("DYNAMAX_PYTHON", sys.executable)
+MOST_BYTES = 2e9
+LONG_FIT = """
+import resource, sys, time, numpy as np, oddsmith as od
+rng = np.random.default_rng(0)
+series = rng.integers(8, size=100_000).repeat(100)
+series = series * 100 + rng.integers(300, size=len(series)) if {symbols} else series + rng.normal(size=len(series))
+began = time.perf_counter()
+od.HMM(8, "category" if {symbols} else None, n_init=2, max_iter=2, tol=0).fit([series])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+print(time.perf_counter() - began)
+"""
+
+
+class _Problem:
+    """Data drawn from one random model, and another to start from."""
+
+    def __init__(self, k, n, length, gaussian):
+        rng = np.random.default_rng(0)
+        self.size, self.gaussian = f"K = {k}, {n:,} sequences of {length:,}", gaussian
+        self.start, self.lengths = np.full(k, 1 / k), [length] * n
+
+        def model():
+            self.moves = (rng.dirichlet(np.ones(k), k) + np.eye(k)) / 2
+            self.table, self.means = rng.dirichlet(np.ones(N_SYMBOLS), k), rng.normal(0, 1.5, (k, N_COLUMNS))
+            emissions = [stats.multivariate_normal(mean) for mean in self.means] if gaussian else self.table
+            return od.HMM.from_parameters(start=self.start, transitions=self.moves, emissions=emissions)
+
+        self.flat = model().sample(n * length)[0].reshape(n * length, -1)
+        self.sequences = np.split(self.flat if gaussian else self.flat[:, 0], n)
+        self.init = model()
+
+    def ours(self, covariance=None):
+        family = f.MultivariateGaussian(covariance, alpha=0) if self.gaussian else f.Categorical(alpha=0)
+        return od.HMM(family=family, max_iter=ITERATIONS, tol=0).fit(self.sequences, init=self.init)
+
+    def hmmlearn(self, covariance=None):
+        from hmmlearn import hmm
+
+        k = len(self.start)
+        options = {"n_iter": ITERATIONS, "tol": -np.inf, "init_params": "", "implementation": "scaling"}
+        if self.gaussian:
+            model = hmm.GaussianHMM(k, covariance.removesuffix("onal"), covars_prior=0, **options)
+            model.means_ = self.means
+            model.covars_ = np.array([np.eye(N_COLUMNS) if covariance == "full" else np.ones(N_COLUMNS)] * k)
+        else:
+            model = hmm.CategoricalHMM(k, n_features=N_SYMBOLS, **options)
+            model.emissionprob_ = self.table
+        model.startprob_, model.transmat_ = self.start, self.moves
+        return model
+
+
+def _fit(problem, covariance=None):
+    def same(ours, theirs):
+        np.testing.assert_allclose(ours.history_, theirs.monitor_.history, rtol=1e-9)
+        np.testing.assert_allclose(ours.transitions_, theirs.transmat_, atol=1e-8)
+
+    emissions = f"{N_COLUMNS} Gaussian columns, {covariance}" if covariance else f"{N_SYMBOLS:,} symbols"
+    return Contest(
+        f"HMM fit, {emissions}, {problem.size}",
+        "hmmlearn, scaling",
+        4 if covariance else 6,
+        lambda: problem.ours(covariance),
+        lambda: problem.hmmlearn(covariance).fit(problem.flat, problem.lengths),
+        same,
+        repeats=3 if len(problem.lengths) < 1000 else 1,
+    )
+
+
+def _viterbi(problem):
+    def same(ours, theirs):
+        # Paths that tie may be told apart by rounding.
+        assert (np.concatenate(ours) == theirs).mean() > 0.999
+
+    return Contest(
+        f"HMM Viterbi, {N_SYMBOLS:,} symbols, {problem.size}",
+        "hmmlearn",
+        3,
+        lambda: problem.init.predict(problem.sequences),
+        lambda: problem.hmmlearn().predict(problem.flat, problem.lengths),
+        same,
+        repeats=3,
+    )
+
+
+def _against_dynamax(problem):
+    @cache
+    def peer():
+        with tempfile.TemporaryDirectory() as folder:
+            parts = {name: getattr(problem, name) for name in ("start", "moves", "table")}
+            np.savez(path := Path(folder, "problem.npz"), symbols=np.array(problem.sequences), **parts)
+            command = [PYTHON, str(Path(__file__).parents[1] / "dynamax_peer.py"), str(path)]
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            assert process.stdout.readline() == "ready\n"
+        return process
+
+    def theirs():
+        print(ITERATIONS, file=peer().stdin, flush=True)
+        return json.loads(peer().stdout.readline())
+
+    # The first of its runs includes starting and compiling, and the best of them does not. It works in float32.
+    yield Contest(
+        f"HMM fit against dynamax, {N_SYMBOLS:,} symbols, {problem.size}",
+        "dynamax, compiled (its memory is not measured)",
+        3,
+        problem.ours,
+        theirs,
+        lambda ours, moves: np.testing.assert_allclose(ours.transitions_, moves, atol=1e-3),
+        repeats=2,
+    )
+    if peer.cache_info().currsize:
+        peer().communicate()
+
+
+def _long_sequence(symbols):
+    """Print a row of its own, since it has a limit and no peer."""
+    done = subprocess.run([sys.executable, "-c", LONG_FIT.format(symbols=symbols)], capture_output=True, check=True)
+    peak, seconds = map(float, done.stdout.split())
+    work = f"HMM fit, one sequence of 1e7 {'symbols' if symbols else 'numbers'}, K = 8, 2 starts of 2 iterations"
+    verdict = f"{MOST_BYTES / 1e6:,.0f} MB" + " MISSED" * (peak > MOST_BYTES)
+    print(f"| {work} | | {seconds:.1f} s | | | {verdict} | {peak / 1e6:,.0f} MB, the whole process | |", flush=True)
+
+
+def _skipped(peer):
+    print(f"{peer} is not installed, so its HMM contests are skipped", file=sys.stderr)
+
+
+def contests() -> Iterator[Contest]:
+    symbols = [_Problem(*size, gaussian=False) for size in SIZES]
+    if find_spec("hmmlearn"):
+        yield from map(_fit, symbols)
+        yield from map(_viterbi, symbols)
+        for size in SIZES:
+            problem = _Problem(*size, gaussian=True)
+            yield from (_fit(problem, covariance) for covariance in ("diagonal", "full"))
+    else:
+        _skipped("hmmlearn")
+    look = "import importlib.util as u; exit(not u.find_spec('dynamax'))"
+    if subprocess.run([PYTHON, "-c", look], check=False).returncode:
+        _skipped("dynamax")
+    else:
+        for problem in symbols:
+            yield from _against_dynamax(problem)
+    if "--only" not in sys.argv or "1e7" in sys.argv:
+        for kind in (True, False):
+            _long_sequence(symbols=kind)

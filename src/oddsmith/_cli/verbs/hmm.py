@@ -1,0 +1,138 @@
+"""`oddsmith hmm`."""
+
+from dataclasses import replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, reads_data
+from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
+from oddsmith._cli.sizes import parse_sizes
+from oddsmith._cli.terminal import say, say_json
+from oddsmith._cli.verbs.cluster import Covariance
+from oddsmith._errors import DataError, OptionError, listing, quote
+from oddsmith._progress import note, task
+
+if TYPE_CHECKING:
+    from oddsmith._cli.sequence_inputs import SequenceInput
+    from oddsmith._data.labels import Labels
+
+
+class Criterion(StrEnum):
+    BIC = "bic"
+    AIC = "aic"
+
+
+@reads_data
+def hmm(
+    data: Data,
+    n_states: Annotated[
+        str | None, Option(metavar="N|A..B", help="How many states, or a range to compare; 1..4, or those of --labels.")
+    ] = None,
+    output: ModelOutput = None,
+    case: Case = None,
+    state: State = None,
+    time: Time = None,
+    lines: Lines = None,
+    split: Split = None,
+    characters: Characters = False,
+    labels: Annotated[str | None, Option(metavar="COL", help="The known states; an empty cell is not known.")] = None,
+    family: Annotated[
+        str | None, Option(metavar="NAME", help="Of all observations, such as poisson, categorical or gaussian.")
+    ] = None,
+    covariance: Annotated[Covariance | None, Option(help="Of the numbers; full by default.")] = None,
+    left_to_right: Annotated[bool, Option("--left-to-right", help="States come in order and never recur.")] = False,
+    alpha: Annotated[float, Option(min=0, metavar="X", help="Pseudo-counts of each start and transition.")] = 0.0,
+    criterion: Annotated[Criterion, Option(help="What chooses the number of states.")] = Criterion.BIC,
+    starts: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Random starts for each size.")] = 10,
+    max_iter: Annotated[int, Option(min=1, metavar="N", help="The most iterations of one start.")] = 1000,
+    top: Annotated[int, Option(min=0, metavar="N", help="How many columns or symbols to list for a state.")] = 8,
+    seed: Seed = 0,
+    as_json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Find the hidden states behind a series or an event log, and describe each.
+
+    Example: oddsmith hmm earthquakes.txt --n-states 1..4 -o quakes.odds
+    """
+    sizes = None if labels and n_states is None else parse_sizes("--n-states", n_states or "1..4")
+    if str(output) == "-":
+        raise OptionError("a model cannot go to standard output; give -o a file name")
+
+    from oddsmith._cli import inputs
+    from oddsmith._cli.sequence_inputs import read_sequences
+    from oddsmith._cli.views import hmm as view
+    from oddsmith._files.archive import save
+    from oddsmith._models.hmm.dynamics import LEFT_TO_RIGHT
+    from oddsmith._models.hmm.model import HMM
+
+    inputs.refuse_overwriting(output, data)
+    flags = SequenceFlags(case, state, time, lines, split, characters)
+    read = read_sequences(data, reading, flags, columns=True, roles=[labels] if labels else [])
+    model = HMM(
+        sizes,
+        _families(read, reading, family, covariance),
+        allowed=LEFT_TO_RIGHT if left_to_right else None,
+        alpha=alpha,
+        criterion=criterion.value,
+        n_init=starts,
+        max_iter=max_iter,
+        random_state=seed,
+    )
+    model.fit(read.sequences, _known_states(read, labels) if labels else None)
+    model._state = replace(model._state, layout=read.layout)
+    if output is None:
+        note("the model was not saved; add -o MODEL to keep it, and to label steps with oddsmith predict")
+    else:
+        with task("Saving"):
+            save(model, output)
+    if as_json:
+        say_json(view.as_json(model, top))
+        return
+    view.say_model(model, top)
+    if output is not None:
+        say()
+        say(f"Saved {output}")
+
+
+def _families(read: "SequenceInput", reading: Reading, family: str | None, covariance: Covariance | None) -> Any:
+    """Return what --family, --as and --covariance say, by each column's place in a step."""
+    from oddsmith._cli import inputs
+    from oddsmith._data.kinds import Kind
+    from oddsmith._data.table import Table
+    from oddsmith._models.assignment import assign
+    from oddsmith._models.hmm.inputs import observations
+    from oddsmith.families import MultivariateGaussian
+
+    steps = observations(read.sequences).steps
+    assert isinstance(steps, Table)
+    names = read.layout.columns or tuple(steps.names)
+    kinds = [*(f"{name}={family}" for name in names if family), *(reading.kinds or ())]
+    said = inputs.choices(read.table or steps, replace(reading, ignore=None, kinds=kinds))
+    if others := [name for name, kind in said.items() if name not in names and kind not in ("ignore", "id", "date")]:
+        raise OptionError(f"--as names {listing(others)}, but the observations are {listing(names)}")
+    chosen = {j: said[name] for j, name in enumerate(names) if name in said}
+    if covariance is not None:
+        schema, families = assign(steps, chosen)
+        if not (numeric := [j for j, kind in enumerate(schema.kinds) if kind is Kind.NUMBER and j not in families]):
+            raise OptionError(f"--covariance is for numbers, and none is left among {listing(names)}")
+        shape: Any = covariance.value
+        chosen |= dict.fromkeys(numeric, MultivariateGaussian(shape))
+    return chosen or None
+
+
+def _known_states(read: "SequenceInput", column: str) -> "Labels":
+    from oddsmith._cli import inputs
+    from oddsmith._data.labels import labels_of
+
+    if read.table is None or read.layout.split is not None:
+        raise OptionError("--labels needs a table with a row for each step")
+    cells = read.table.cells(inputs.position(column, read.table))
+    if cells.name in read.layout.columns:
+        raise OptionError(f"{quote(cells.name)} cannot be both the hidden state and an observation")
+    known = labels_of(cells, None)
+    if not known.target.classes:
+        raise DataError(f"column {quote(cells.name)} is empty in every row; leave --labels out")
+    return known if read.sequences.rows is None else known.take(read.sequences.rows)

@@ -1,0 +1,1 @@
+"""Hidden Markov models with emissions of any product of families."""

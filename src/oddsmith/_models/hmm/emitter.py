@@ -1,0 +1,131 @@
+"""What a hidden Markov model asks of its emissions, whether they were learnt or given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._algorithms.lattice_inputs import Evidence
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.frames import Frame
+from oddsmith._data.labels import Label
+from oddsmith._data.schema import Schema
+from oddsmith._errors import counted, listing, quote, warn
+from oddsmith.families import Family
+
+VALUE = "value"
+"""The name of a lone column of observations that came without one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The log density of each step in each state, worked out a block at a time."""
+
+    of_rows: Callable[[slice], Floats]
+    """Gives a new (n, K) array for some of the rows."""
+    shape: tuple[int, int]
+    """Rows, states."""
+    rows: Codes | None = None
+    """Each step's row, where steps with the same value share one."""
+    bases: Floats | float = 0.0
+    """The part of each step's log density that is the same in every state, and is left out of the rest."""
+
+    @cached_property
+    def table(self) -> Floats:
+        return self.of_rows(slice(0, self.shape[0]))
+
+    @cached_property
+    def _shared(self) -> Evidence:
+        assert self.rows is not None
+        return Evidence.of(self.table).at(self.rows)
+
+    def prepared(self) -> "Scores":
+        """Work out what all blocks share, before the threads start."""
+        if self.rows is not None:
+            _ = self._shared
+        return self
+
+    def on_rows(self, rows: Codes | None, n_rows: int) -> "Scores":
+        """Return the same scores with the steps on these rows, or if they do not suit, each step on its own."""
+        if self.rows is None:
+            return self
+        if rows is not None:
+            own = np.zeros(n_rows, np.int32)
+            own[rows] = self.rows
+            if np.array_equal(own[rows], self.rows):
+                return Scores(lambda part: self.table[own[part]], (n_rows, self.shape[1]), rows, self.bases)
+        return Scores(self.prepared().dense, (len(self.rows), self.shape[1]), None, self.bases)
+
+    def dense(self, steps: slice) -> Floats:
+        return self.of_rows(steps) if self.rows is None else self.table[self.rows[steps]]
+
+    def evidence(self, steps: slice, *, shared: bool = True) -> Evidence:
+        """Without `shared`, each step gets a row of its own."""
+        if shared and self.rows is not None:
+            return self._shared[steps]
+        first = steps.start
+        return Evidence.gathered(
+            steps.stop - first, self.shape[1], lambda part: self.dense(slice(first + part.start, first + part.stop))
+        )
+
+
+class Emitter(ABC):
+    """K distributions over the columns of a step."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema: ...
+
+    @property
+    def unused(self) -> frozenset[int]:
+        """The columns that new data may lack."""
+        return frozenset()
+
+    @property
+    @abstractmethod
+    def n_parameters(self) -> int: ...
+
+    @abstractmethod
+    def families(self) -> dict[str, Family]:
+        """Return the family that each column has, or would be refitted with."""
+
+    @abstractmethod
+    def scores(self, frame: Frame) -> Scores:
+        """Read steps that are aligned with the schema. A missing cell or an unknown symbol scores 0."""
+
+    @abstractmethod
+    def sample(self, states: Codes, rng: np.random.Generator) -> Any:
+        """Draw a step from each given state, as one sequence in the form that the training data had."""
+
+    def moments(self) -> dict[str, tuple[Floats, Floats]]:
+        """Return the (K,) means and variances of the numeric columns."""
+        return {}
+
+    def symbols(self) -> dict[str, tuple[Sequence[Label], Floats]]:
+        """Return the symbols of the discrete columns, and their (V, K) probabilities."""
+        return {}
+
+    @abstractmethod
+    def parameters(self, top: int) -> dict[str, dict[str, Floats]]:
+        """Return (K,) values by column and name."""
+
+    @abstractmethod
+    def gaussian(self) -> tuple[Floats, Floats]:
+        """Return the (K, d) means and (K, d, d) covariances of the Gaussian columns, or raise AttributeError."""
+
+    @abstractmethod
+    def check(self, n_states: int) -> None:
+        """Require that loaded emissions are sound, and those of so many states."""
+
+
+def point_out_unseen(column: str, labels: pa.Array, times: Floats) -> None:
+    """Warn of the symbols that the model does not know, each met so many times."""
+    if times.any():
+        warn(
+            f"the model has never seen {listing(labels.filter(times > 0).to_pylist(), 3)} as {quote(column)}, so that "
+            f"counts as missing in {counted(int(times.sum()), 'step')}"
+        )

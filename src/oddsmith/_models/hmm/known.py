@@ -1,0 +1,74 @@
+"""The states that the user knows, of all steps or of some."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from typing import Any
+
+import numpy as np
+
+from oddsmith._arrays import Codes
+from oddsmith._data.labels import Label, Labels, Target, as_labels
+from oddsmith._data.sequences import Sequences
+from oddsmith._errors import DataError, counted, listing
+
+
+def read_labels(y: Any, sequences: Sequences) -> Labels:
+    """Return a label for each step, from one list a sequence or one flat list. None is not known."""
+    if isinstance(y, Labels):
+        return y
+    if isinstance(y, str) or not hasattr(y, "__len__"):
+        y = [y]
+    items = y if getattr(y, "ndim", 0) == 1 and getattr(y, "dtype", None) != np.dtype(object) else list(y)
+    is_flat = len(items) == sequences.steps.n_rows and not any(
+        np.ndim(item) or (isinstance(item, Sequence) and not isinstance(item, str)) for item in islice(items, 1000)
+    )
+    if is_flat and (len(items) != len(sequences) or (sequences.lengths == 1).all()):
+        return as_labels(items)
+    if len(items) != len(sequences):
+        raise DataError(
+            f"y has {counted(len(items), 'entry', 'entries')}, but X has {counted(len(sequences), 'sequence')} and "
+            f"{counted(sequences.steps.n_rows, 'step')}; give a list of states for each sequence"
+        )
+    lists = []
+    for i, (item, length) in enumerate(zip(items, sequences.lengths.tolist(), strict=True)):
+        own = [None] * length if item is None else item
+        if not hasattr(own, "__len__") or len(own) != length:
+            found = f"{len(own):,}" if hasattr(own, "__len__") else "just one"
+            raise DataError(
+                f"{sequences.name(i)} has {counted(length, 'step')}, but y gives it {found}; "
+                "give a state for each step, and None for one that is not known"
+            )
+        lists.append(own.tolist() if hasattr(own, "tolist") else own)
+    return as_labels(list(chain.from_iterable(lists)))
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    states: tuple[Label, ...]
+    """The names of all K states."""
+    codes: Codes | None
+    """Each step's state, or -1; None if no step's is known."""
+
+    @classmethod
+    def of(cls, labels: Labels | None, size: int, names: Sequence[Label] | None = None) -> "Known":
+        """Labels that are all among 0 to size - 1 are the states' numbers. Further states get names of their own."""
+        classes = () if labels is None else labels.target.classes
+        if len(classes) > size:
+            hint = "; a state that is not known is None, not -1" if -1 in classes else ""
+            raise DataError(f"y holds {len(classes)} states ({listing(classes)}), but the model has {size}{hint}")
+        if names is None and all(type(label) in (int, float) and 0 <= label < size for label in classes):
+            names = range(size)
+        elif names is None:
+            kind = type(classes[0])
+            if kind is bool and size > len(classes):
+                raise DataError("further states cannot be named beside True and False; give the states as strings")
+            fresh = (f"hidden {n + 1}" if kind is str else kind(n) for n in count())
+            names = [*classes, *islice((name for name in fresh if name not in classes), size - len(classes))]
+        if labels is None or not classes:
+            return cls(tuple(names), None)
+        places = Target(tuple(names)).find(classes)
+        if (places < 0).any():
+            unknown = (label for label, place in zip(classes, places, strict=True) if place < 0)
+            raise DataError(f"y holds {listing(unknown)}, but the model's states are {listing(names)}")
+        return cls(tuple(names), np.append(places, -1).astype(np.int32)[labels.codes])
