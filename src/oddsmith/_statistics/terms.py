@@ -13,8 +13,17 @@ from oddsmith._data.batches import Bags, csr_parts, row_of_entry, sparse_rows
 from oddsmith._data.vocabulary import Vocabulary, union
 from oddsmith._errors import quote
 from oddsmith._kernels.bags import count_by_group, join_columns
+from oddsmith._kernels.counting import add_entries
 from oddsmith._records import require, saved
-from oddsmith._statistics.base import ROUNDING, NotCounted, Statistics, pick_groups, require_counts, subtract
+from oddsmith._statistics.base import (
+    ROUNDING,
+    NotCounted,
+    Statistics,
+    count_table,
+    pick_groups,
+    require_counts,
+    subtract,
+)
 from oddsmith._statistics.membership import Membership
 
 
@@ -32,12 +41,12 @@ class TermCounts(Statistics):
 
     @classmethod
     def of(cls, batch: Bags, membership: Membership) -> "TermCounts":
-        order = np.argsort(membership.groups.ravel(), kind="stable")
-        members = (
-            order // membership.groups.shape[1],
-            membership.groups.ravel()[order],
-            membership.shares.ravel()[order],
-        )
+        if membership.is_soft:
+            table = count_table(batch.counts.shape[1], membership.n_groups)
+            add_entries(*csr_parts(batch.counts), membership.groups, membership.shares, table)
+            return cls._build(batch.vocabulary, csr_array(table), membership.totals())
+        order = np.argsort(membership.labels, kind="stable")
+        members = order, membership.labels[order], membership.weights[order]
         rows, width = csr_parts(batch.counts), batch.counts.shape[1]
         indptr = np.zeros(width + 1, np.int64)
         count_by_group(*rows, *members, np.full(width, -1, np.int32), indptr[1:], np.zeros(0, np.int32), np.zeros(0))
