@@ -11,9 +11,10 @@ import numpy as np
 
 from oddsmith._algorithms.lattice_inputs import NO_ROWS, Evidence, Potentials, checked_offsets, checked_rows, padded
 from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._kernels.lanes import LANES
 from oddsmith._kernels.lattice import PENDING, drop_padding, sweep
 from oddsmith._kernels.log_lattice import draw_paths, filter_logs, smooth_logs
-from oddsmith._kernels.viterbi import best_paths
+from oddsmith._kernels.viterbi import best_paths, best_paths_of_four
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,8 @@ def _sum_paths(
     longest, keep = int(lengths.max(initial=0)), expectations and evidence.rows is None
     lattice, log_totals = padded(len(evidence) if keep else longest, size), np.empty(len(lengths))
     unsafe, backward = np.zeros(len(lengths), np.bool_), expectations or not potentials.mixing
-    inputs = potentials.scaled, size, evidence.table, evidence.tops, _rows(evidence), offsets, weights, backward, keep
+    model = potentials.scaled, size, None if width == LANES else width
+    inputs = *model, evidence.table, evidence.tops, _rows(evidence), offsets, weights, backward, keep
     for _ in range(2):
         counts = padded(width + 2, size, 0.0)
         tallies = padded(len(evidence.table) if expectations and not keep else 0, size, 0.0)
@@ -151,7 +153,8 @@ def viterbi(
     rows = NO_ROWS if rows is None else checked_rows(rows, len(scores))
     lattice = padded(int(np.diff(offsets).max(initial=0)), potentials.n_states)
     paths, totals = np.empty(offsets[-1], np.int32), np.empty(len(offsets) - 1)
-    best_paths(potentials.logs, np.require(scores, np.float64, ["C", "W"]), rows, offsets, lattice, paths, totals)
+    search = best_paths if potentials.n_states > LANES else best_paths_of_four
+    search(potentials.logs, np.require(scores, np.float64, ["C", "W"]), rows, offsets, lattice, paths, totals)
     return paths, totals
 
 

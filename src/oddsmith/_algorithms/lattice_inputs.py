@@ -72,7 +72,7 @@ class Evidence:
 
     @classmethod
     def of(cls, scores: Floats) -> "Evidence":
-        return cls.gathered(*scores.shape, scores.__getitem__)
+        return cls.gathered(len(scores), scores.shape[1], scores.__getitem__)
 
     @classmethod
     def gathered(cls, n_rows: int, n_states: int, score: Callable[[slice], Floats]) -> "Evidence":

@@ -29,7 +29,7 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-_LANES, _POINTER = _Lanes(), types.CPointer(types.float64)
+_LANES, _POINTER = _Lanes(), types.CPointer(types.float64)  # type: ignore[attr-defined]
 
 
 def _instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -76,6 +76,12 @@ def _shuffled(builder: Any, value: Any, order: list[int]) -> Any:
 @_instruction(_LANES, types.float64)
 def spread(builder: Any, number: Any) -> Any:
     first = builder.insert_element(ir.Constant(_VECTOR, None), number, ir.IntType(32)(0))
+    return _shuffled(builder, first, [0] * LANES)
+
+
+@_instruction(_LANES, _LANES, types.intp)
+def spread_lane(builder: Any, value: Any, lane: Any) -> Any:
+    first = builder.insert_element(value, builder.extract_element(value, lane), ir.IntType(32)(0))
     return _shuffled(builder, first, [0] * LANES)
 
 

@@ -21,6 +21,7 @@ from oddsmith._kernels.lanes import (
     load,
     plus,
     spread,
+    spread_lane,
     store,
     times,
     times_plus,
@@ -99,6 +100,14 @@ def _combine(weights: Any, stride: int, count: int, matrix: Any, width: int, out
 
 
 @inlined
+def _combine_four(weights: Any, matrix: Any) -> Any:
+    """The same for one register, without the trip through memory that would be most of a step's time."""
+    low = times_plus(spread_lane(weights, 1), load(matrix, 4), times(spread_lane(weights, 0), load(matrix, 0)))
+    high = times_plus(spread_lane(weights, 3), load(matrix, 12), times(spread_lane(weights, 2), load(matrix, 8)))
+    return plus(low, high)
+
+
+@inlined
 def _emission(row: Any, j: int) -> Any:
     stored = load(row, j)
     return if_above(spread(0.0), stored, spread(FLOOR), stored)
@@ -108,6 +117,7 @@ def _emission(row: Any, j: int) -> Any:
 def sweep(
     potentials: Floats,
     n_states: int,
+    wide: int | None,
     table: Floats,
     tops: Floats,
     rows: Codes,
@@ -128,6 +138,7 @@ def sweep(
     Args:
         potentials: (2W + 2, W) transitions, their transpose, start and end, each at most 1.
         n_states: K.
+        wide: W, or None for 4, which is compiled apart.
         table: (V, W) from `exponentiate`.
         tops: (V,) likewise.
         rows: (T,) each step's row of the table; if empty, step t has row t.
@@ -143,7 +154,7 @@ def sweep(
         log_totals: (n,) is given the logarithm of each sum.
         unsafe: (n,).
     """
-    width, even, zero = table.shape[1], n_states + n_states % 2, spread(0.0)
+    width, even, zero = 4 if wide is None else wide, n_states + n_states % 2, spread(0.0)
     onward, evidence, moves = address(potentials), address(table), address(counts)
     back, start = after(onward, width * width), after(onward, 2 * width * width)
     end, sources = after(start, width), address(scratch)
@@ -157,14 +168,19 @@ def sweep(
         alphas = after(address(lattice), first * width if keep else 0)
 
         # alpha[t] = (alpha[t - 1] @ transitions) * emission[t] * scales[t]
-        log_total, mass, alpha = 0.0, 1.0, alphas
+        log_total, mass, alpha, value = 0.0, 1.0, alphas, zero
         for t in range(length):
             row, alpha = rows[first + t] if len(rows) else first + t, after(alphas, t * width)
-            if t:
+            if t and wide is None:
+                store(alpha, 0, _combine_four(value, onward))
+            elif t:
                 _combine(after(alpha, -width), 1, even, onward, width, alpha, False)
-            prior, emitted, sums, j = alpha if t else start, after(evidence, row * width), zero, 0
+            else:
+                for j in range(0, width, 4):
+                    store(alpha, j, load(start, j))
+            emitted, sums, j = after(evidence, row * width), zero, 0
             while j < width:
-                value = times(load(prior, j), _emission(emitted, j))
+                value = times(load(alpha, j), _emission(emitted, j))
                 value = if_above(value, zero, larger(value, spread(FLOOR)), zero)
                 store(alpha, j, value)
                 sums, j = plus(sums, value), j + 4
@@ -176,7 +192,8 @@ def sweep(
                 scales[t] = 1 / mass
                 log_total += math.log(mass)
                 for j in range(0, width, 4):
-                    store(alpha, j, times(load(alpha, j), spread(scales[t])))
+                    value = times(load(alpha, j), spread(scales[t]))
+                    store(alpha, j, value)
         mass = 0.0
         for k in range(n_states):
             mass += alpha[k] * end[k]
@@ -193,15 +210,17 @@ def sweep(
         for k in range(width):
             beta[k] = end[k] / mass
             counts[width + 1, k] += weights[s] * alpha[k] * beta[k]
+        behind = carried = load(beta, 0)
         for t in range(length - 1, -1, -1):
             row, alpha = rows[first + t] if len(rows) else first + t, after(alphas, t * width)
             emitted, scale, sums, j = after(evidence, row * width), spread(scales[t]), zero, 0
             source, target = after(sources, pending * width), after(targets, pending * width)
             while j < width:
                 reached = load(alpha, j)
-                value = if_above(reached, zero, load(beta, j), zero)
+                value = if_above(reached, zero, behind if wide is None else load(beta, j), zero)
                 sums, carried = plus(sums, value), times(value, times(_emission(emitted, j), scale))
-                store(target, j, if_above(carried, spread(_NEGLIGIBLE), carried, zero))
+                carried = if_above(carried, spread(_NEGLIGIBLE), carried, zero)
+                store(target, j, carried)
                 marginal = times(times(reached, value), weight)
                 store(alpha, j, marginal)
                 if len(tallies):
@@ -215,7 +234,11 @@ def sweep(
             if not total(sums) * max(scales[t], 1.0) < _LARGEST_BACKWARD:
                 unsafe[s] = True
                 break
-            if t:
+            if t and wide is None:
+                behind = _combine_four(carried, back)
+                for k in range(4):
+                    store(moves, 4 * k, times_plus(spread(source[k]), carried, load(moves, 4 * k)))
+            elif t:
                 _combine(target, 1, even, back, width, beta, False)
                 pending += 1
             if pending == PENDING:

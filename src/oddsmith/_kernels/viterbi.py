@@ -4,7 +4,7 @@ import numpy as np
 
 from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._kernels.compiler import kernel
-from oddsmith._kernels.lanes import address, after, larger, load, plus, spread, store
+from oddsmith._kernels.lanes import address, after, if_above, larger, load, plus, spread, spread_lane, store
 
 
 @kernel
@@ -62,3 +62,44 @@ def best_paths(
                 totals[s] = top
             paths[first + t] = state if totals[s] > -np.inf else -1
             into = after(onward, (width + state) * width)
+
+
+@kernel
+def best_paths_of_four(
+    potentials: Floats, scores: Floats, rows: Codes, offsets: Indices, lattice: Floats, paths: Codes, totals: Floats
+) -> None:
+    """The same for W = 4. The maxima stay in a register, and `lattice` keeps the state that each came from."""
+    n_states, onward, sources = scores.shape[1], address(potentials), address(lattice)
+    for s in range(len(offsets) - 1):
+        first, length, best = offsets[s], offsets[s + 1] - offsets[s], load(onward, 32)
+        totals[s] = 0.0
+        if length == 0:
+            continue
+        for t in range(length):
+            if t:
+                a, b = plus(spread_lane(best, 0), load(onward, 0)), plus(spread_lane(best, 1), load(onward, 4))
+                c, d = plus(spread_lane(best, 2), load(onward, 8)), plus(spread_lane(best, 3), load(onward, 12))
+                low, high = larger(b, a), larger(d, c)
+                of_low, of_high = if_above(b, a, spread(1.0), spread(0.0)), if_above(d, c, spread(3.0), spread(2.0))
+                store(sources, 4 * t, if_above(high, low, of_high, of_low))
+                best = larger(high, low)
+            at = (rows[first + t] if len(rows) else first + t) * n_states
+            if at + 4 <= scores.size:
+                # What lies past a row's end is added to -inf.
+                best = plus(best, load(address(scores), at))
+            else:
+                for k in range(4):
+                    sources[k] = address(scores)[at + min(k, n_states - 1)]
+                best = plus(best, load(sources, 0))
+
+        store(sources, 0, plus(best, load(onward, 36)))
+        state = 0
+        for k in range(1, n_states):
+            state = k if sources[k] > sources[state] else state
+        totals[s] = sources[state]
+        if not totals[s] > -np.inf:
+            paths[first : first + length] = -1
+            continue
+        for t in range(length - 1, 0, -1):
+            paths[first + t], state = state, int(sources[4 * t + state])
+        paths[first] = state

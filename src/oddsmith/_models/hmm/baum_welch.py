@@ -1,7 +1,7 @@
 """One iteration of Baum-Welch over training sequences that are read and checked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +48,8 @@ class _Expected(NamedTuple):
 
 def _together(parts: Sequence[_Expected]) -> _Expected:
     likelihoods, starts, moves, sizes, statistics, tallies = zip(*parts, strict=True)
-    return _Expected(np.concatenate(likelihoods), sum(starts), sum(moves), sum(sizes), merged(statistics), sum(tallies))
+    counts = np.sum(starts, axis=0), np.sum(moves, axis=0), np.sum(sizes, axis=0)
+    return _Expected(np.concatenate(likelihoods), *counts, merged(statistics), sum(tallies))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +64,10 @@ class Training:
 
     @classmethod
     def of(cls, product: Product, sequences: Sequences, weights: Floats) -> "Training":
-        batches = product.read(sequences.steps)
-        pooled = Emissions.pooled(product, batches, np.repeat(weights, sequences.lengths))
-        return cls(pooled, Steps.of(pooled.align(batches), sequences.steps.n_rows), sequences, weights)
+        steps = Steps.read(product, sequences.steps)
+        totals = steps.totals(None if (weights == 1).all() else np.repeat(weights, sequences.lengths))
+        pooled = Emissions.pooled(product, steps.batches, totals)
+        return cls(pooled, replace(steps, batches=pooled.align(steps.batches)), sequences, weights)
 
     @property
     def n_steps(self) -> int:

@@ -18,7 +18,7 @@ from oddsmith._models.assignment import Choice, Choices, _by_column, assign
 from oddsmith._models.latent.emissions import unlabelled_product
 from oddsmith._models.product import Product
 from oddsmith._progress import note
-from oddsmith.families import Categorical, Poisson
+from oddsmith.families import Categorical
 
 _SAMPLE = 5000
 """With far more steps, a table of all values would beat any smooth shape that is not exactly right."""
@@ -61,13 +61,14 @@ def _lone_choice(table: Table) -> Choice:
     if not len(values) or (values != np.floor(values)).any() or values.min() == values.max():
         return Kind.NUMBER.value
     sample = np.random.default_rng(0).choice(values, min(len(values), _SAMPLE), replace=False)
-    reading = _shape_of(*np.unique(sample, return_counts=True), may_count=0 <= values.min() <= values.max() < 2**53)
+    different, counts = np.unique(sample, return_counts=True)
+    reading = _shape_of(different, counts.astype(np.float64), may_count=0 <= values.min() <= values.max() < 2**53)
     others = " or ".join(name for name in ("poisson", "categorical", "gaussian") if name != reading)
     meaning = {"poisson": "counts", "categorical": "symbols", "gaussian": "measurements"}[reading]
     note(
         f"the whole numbers of {quote(cells.name)} look like {meaning}, so their family is {reading}; else say {others}"
     )
-    return {"poisson": Poisson(), "categorical": Kind.CATEGORY.value, "gaussian": Kind.NUMBER.value}[reading]
+    return Kind.NUMBER.value if reading == "gaussian" else reading
 
 
 def _shape_of(values: Floats, counts: Floats, may_count: bool) -> str:

@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from oddsmith._algorithms.lattice_inputs import Evidence
-from oddsmith._arrays import Codes, Floats
+from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._data.frames import Frame
 from oddsmith._data.labels import Label
 from oddsmith._data.schema import Schema
+from oddsmith._data.table import Table
 from oddsmith._errors import counted, listing, quote, warn
 from oddsmith.families import Family
 
@@ -51,7 +53,7 @@ class Scores:
 
     def on_rows(self, rows: Codes | None, n_rows: int) -> "Scores":
         """Return the same scores with the steps on these rows, or if they do not suit, each step on its own."""
-        if self.rows is None:
+        if self.rows is None or (rows is not None and n_rows == self.shape[0] and np.array_equal(rows, self.rows)):
             return self
         if rows is not None:
             own = np.zeros(n_rows, np.int32)
@@ -122,7 +124,31 @@ class Emitter(ABC):
         """Require that loaded emissions are sound, and those of so many states."""
 
 
-def point_out_unseen(column: str, labels: pa.Array, times: Floats) -> None:
+@dataclass(frozen=True, eq=False)
+class Tabulated:
+    """A lone column of small whole numbers, each of which is read once and serves as its own row."""
+
+    values: Table
+    """0 up to the largest, with nulls for those that do not occur."""
+    rows: Codes
+    times: Indices
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Tabulated | None":
+        if not isinstance(frame, Table) or len(frame.names) > 1 or not frame.n_rows:
+            return None
+        cells = frame.cells(0)
+        if not pa.types.is_integer(cells.values.type) or cells.values.null_count:
+            return None
+        numbers = cells.values.to_numpy()
+        if numbers.min() < 0 or numbers.max() >= frame.n_rows:
+            return None
+        times = np.bincount(numbers.astype(np.int64, copy=False))
+        values = replace(cells, values=pa.array(np.arange(len(times)), mask=times == 0))
+        return cls(replace(frame, columns=(values,), n_rows=len(times)), numbers.astype(np.int32), times)
+
+
+def point_out_unseen(column: str, labels: pa.Array, times: NDArray[Any]) -> None:
     """Warn of the symbols that the model does not know, each met so many times."""
     if times.any():
         warn(

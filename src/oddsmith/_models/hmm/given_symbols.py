@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from oddsmith._data.schema import Schema
 from oddsmith._data.splitting import spell_character
 from oddsmith._errors import OptionError, quote
 from oddsmith._models.hmm.dynamics import are_probabilities, as_probabilities
-from oddsmith._models.hmm.emitter import VALUE, Emitter, Scores, point_out_unseen
+from oddsmith._models.hmm.emitter import VALUE, Emitter, Scores, Tabulated, point_out_unseen
 from oddsmith._records import require, saved
 from oddsmith.families import Categorical, Family
 from oddsmith.families._density import draw, log
@@ -38,10 +39,11 @@ class Symbols(Emitter):
             raise OptionError(f"a symbol must be a string, a number or a boolean, not {quote(bad[0])}")
         rows = [[table.get(key, 0.0) for key in keys] for table in tables]
         symbols = cls(labels, as_probabilities("emissions", rows, (len(tables), len(keys))).T.copy())
-        if len(symbols._places()) < len(labels):
+        if len(symbols._places) < len(labels):
             raise OptionError("a symbol is empty, or two are spelled alike, as 1 and '1' are; give each its own name")
         return symbols
 
+    @cached_property
     def _places(self) -> dict[str, int]:
         """Spell the symbols as the reading of a column does."""
         spelled = [
@@ -63,11 +65,16 @@ class Symbols(Emitter):
         return {VALUE: Categorical()}
 
     def scores(self, frame: Frame) -> Scores:
-        codes, names = to_levels(frame.cells(0))
-        places, n_states = self._places(), self.probabilities.shape[1]
+        short = Tabulated.of(frame)
+        codes, names = to_levels((frame if short is None else short.values).cells(0))
+        places, n_states = self._places, self.probabilities.shape[1]
         entries, rows = np.array([-1, *(places.get(name, -1) for name in names)]), codes + 1
         if (unseen := entries[1:] < 0).any():
-            point_out_unseen(VALUE, pa.array(names), np.bincount(rows)[1:] * unseen)
+            point_out_unseen(
+                VALUE, pa.array(names), np.bincount(rows, None if short is None else short.times)[1:] * unseen
+            )
+        if short is not None:
+            entries, rows = entries[rows], short.rows
         table = np.vstack([log(self.probabilities), np.zeros(n_states)])
         return Scores(lambda part: table[entries[part]], (len(entries), n_states), rows)
 
@@ -87,4 +94,4 @@ class Symbols(Emitter):
 
     def check(self, n_states: int) -> None:
         sound = self.probabilities.shape == (len(self.labels), n_states) and are_probabilities(self.probabilities.T)
-        require(sound and len(self._places()) == len(self.labels), "the table of symbols is wrong")
+        require(sound and len(self._places) == len(self.labels), "the table of symbols is wrong")

@@ -57,7 +57,7 @@ class Known:
         if len(classes) > size:
             hint = "; a state that is not known is None, not -1" if -1 in classes else ""
             raise DataError(f"y holds {len(classes)} states ({listing(classes)}), but the model has {size}{hint}")
-        if names is None and all(type(label) in (int, float) and 0 <= label < size for label in classes):
+        if names is None and all(not isinstance(label, str | bool) and 0 <= label < size for label in classes):
             names = range(size)
         elif names is None:
             kind = type(classes[0])

@@ -20,10 +20,11 @@ from oddsmith._data.schema import Schema
 from oddsmith._data.sequences import Sequences
 from oddsmith._data.splitting import character_of
 from oddsmith._models.evidence import spell_cell
-from oddsmith._models.hmm.emitter import Emitter, Scores, point_out_unseen
+from oddsmith._models.hmm.emitter import Emitter, Scores, Tabulated, point_out_unseen
 from oddsmith._models.latent.emissions import Emissions, take_rows
+from oddsmith._models.product import Product
 from oddsmith._records import require, saved
-from oddsmith.families import Bernoulli, Binomial, Family, Geometric
+from oddsmith.families import Bernoulli, Binomial, Categorical, Family, Geometric
 from oddsmith.families._categorical import CategoricalDensity
 
 _TYPES: dict[str, Callable[[str], Label]] = {
@@ -46,8 +47,11 @@ class Steps:
     """Each step's row of the batches; None where they are the same."""
 
     @classmethod
-    def of(cls, batches: Sequence[Any], n_steps: int) -> "Steps":
-        [batch, *others] = batches
+    def read(cls, product: Product, frame: Frame) -> "Steps":
+        if isinstance(product.blocks[0].family, Categorical) and (short := Tabulated.of(frame)):
+            return cls(product.read(short.values), short.values.n_rows, short.rows)
+        [batch, *others] = batches = product.read(frame)
+        n_steps = frame.n_rows
         if not others and isinstance(batch, Levels) and batch.codes.shape[1] == 1:
             every = np.arange(len(batch.vocabulary), dtype=np.int32)
             return cls([Levels(every[:, None], batch.vocabulary)], len(every), batch.codes[:, 0])
@@ -58,6 +62,12 @@ class Steps:
             values = np.arange(-1.0, top + 1)[:, None]
             return cls([Tallies(csr_array(np.maximum(values, 0)), csr_array((values < 0) * 1.0))], len(values), rows)
         return cls(batches, n_steps)
+
+    def totals(self, weights: Floats | None = None) -> Floats:
+        """Return each row's total weight, from those of the steps."""
+        if self.rows is None:
+            return np.ones(self.n_rows) if weights is None else weights
+        return np.bincount(self.rows, weights, self.n_rows).astype(np.float64)
 
     def take(self, steps: slice | Indices) -> list[Any]:
         return take_rows(self.batches, steps if self.rows is None else self.rows[steps].astype(np.int64))
@@ -112,17 +122,17 @@ class Learnt(Emitter):
 
     def scores(self, frame: Frame) -> Scores:
         product = self.emissions.product
-        batches = product.read(frame)
-        for block, counted, batch in zip(product.blocks, self.emissions.statistics, batches, strict=True):
+        steps = Steps.read(product, frame)
+        for block, counted, batch in zip(product.blocks, self.emissions.statistics, steps.batches, strict=True):
             if isinstance(batch, Levels):
                 labels = batch.vocabulary
                 entries = counted.align(Levels(np.arange(len(labels), dtype=np.int32), labels)).codes
                 if (unseen := (entries < 0) & (np.diff(labels.offsets) > 0)).any():
-                    times = np.bincount(batch.codes.ravel(), minlength=len(labels)) * unseen
+                    each = steps.totals().repeat(batch.codes.shape[1])
+                    times = np.bincount(batch.codes.ravel(), each, len(labels)) * unseen
                     for j in np.unique(labels.tags[unseen]):
                         name = self.schema.names[block.columns[j]]
                         point_out_unseen(name, labels.strings, times * (labels.tags == j))
-        steps = Steps.of(batches, frame.n_rows)
         return replace(steps.scores(self.emissions), bases=steps.bases(self.emissions))
 
     def _categories(self) -> Iterator[tuple[int, list[str], Floats]]:

@@ -128,7 +128,7 @@ class HMM(Described):
         options = []
         for size in self._sizes(sequences, labels, origin):
             structure = Structure.of(size, self.allowed, self.start, alpha)
-            known = Known.of(labels, size, origin and origin.states)
+            known = Known.of(labels, size, origin.states if origin else None)
             options.append((structure if origin is None else structure.within(origin.dynamics), known))
         with threads(self.n_jobs):
             product = product_for(sequences.steps, self._family(origin, sequences))
@@ -161,7 +161,9 @@ class HMM(Described):
         return Passes(state.dynamics, held_to(scores, known, sequences.steps.n_rows), sequences)
 
     def _named(self, states: Codes) -> NDArray[Any]:
-        return self.states_.take(states)
+        names = self.states_
+        is_numbered = names.dtype.kind == "i" and np.array_equal(names, np.arange(len(names)))
+        return states.astype(names.dtype) if is_numbered else names.take(states)
 
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Return each sequence's log likelihood in nats, jointly with any known states; -inf if it is impossible."""

@@ -72,8 +72,9 @@ class Passes:
 
     def bases(self) -> Floats | float:
         """Return each sequence's total of what the scores leave out."""
-        bases = self.scores.bases
-        return np.bincount(self.sequences.owners, bases, len(self.sequences)) if np.ndim(bases) else 0.0
+        if not np.ndim(bases := self.scores.bases):
+            return 0.0
+        return np.bincount(self.sequences.owners, bases, len(self.sequences)).astype(np.float64)
 
     def log_likelihoods(self) -> Floats:
         def work(span: Span) -> Floats:

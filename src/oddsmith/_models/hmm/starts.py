@@ -5,7 +5,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._arrays import Codes, Indices
 from oddsmith._data.batches import Levels
 from oddsmith._models.hmm.baum_welch import Parameters, Training
 from oddsmith._models.hmm.dynamics import Dynamics, Structure
@@ -90,8 +90,7 @@ class _Starter:
     def shuffled(self) -> Iterator[Parameters]:
         """Share out each symbol at random, since symbols are no nearer to one than to another."""
         steps, pooled = self.training.steps, self.training.pooled
-        assert steps.rows is not None
-        times: Floats = np.bincount(steps.rows, minlength=steps.n_rows) * (self.training.weight / len(steps.rows))
+        times = steps.totals() * (self.training.weight / self.training.n_steps)
         for stay in cycle([0.0, 0.5]):
             shares = self.rng.exponential(size=(steps.n_rows, self.size)) + 0.01
             membership = Membership.soft(shares * (times / shares.sum(axis=1))[:, None])
