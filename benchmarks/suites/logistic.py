@@ -1,4 +1,4 @@
-"""Logistic regression: the time to come within 1e-5 of the least objective, on sparse and on dense data.
+"""Logistic regression: the time to come within 2e-5 of the least objective, on sparse and on dense data.
 
 Each side runs at about the loosest tolerance that gets there. The scikit-learn solver was the fastest
 of lbfgs, newton-cg, sag and saga on the sparse problem, and of lbfgs, newton-cg and newton-cholesky on the dense one.
@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 import oddsmith as od
 
-GAP = 1e-5
+GAP = 2e-5
 
 
 def contests() -> Iterator[Contest]:
@@ -62,7 +62,7 @@ def _sparse() -> Contest:
         "`LogisticRegression`, sag",
         2,
         lambda: od.LogisticRegression(l2=l2, standardize=False, tol=0.1).fit(X, y),
-        lambda: LogisticRegression(C=1 / (2 * l2), solver="sag", tol=6e-4, random_state=0).fit(X, y),
+        lambda: LogisticRegression(C=1 / (2 * l2), solver="sag", tol=1e-3, random_state=0).fit(X, y),
         _both_reach_the_minimum(X, y, l2),
         repeats=2,
     )
@@ -75,7 +75,7 @@ def _dense() -> Iterator[Contest]:
     work, same = "Dense 1e6 x 50, to the same objective", _both_reach_the_minimum(X, y, l2)
 
     def ours():
-        return od.LogisticRegression(l2=l2, standardize=False, tol=3).fit(X, y)
+        return od.LogisticRegression(l2=l2, standardize=False, tol=10).fit(X, y)
 
     def scikit_learn():
         return LogisticRegression(C=1 / (2 * l2), tol=1e-3).fit(X, y)

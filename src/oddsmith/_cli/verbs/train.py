@@ -24,12 +24,12 @@ class TextFeatures(StrEnum):
     COUNTS = "counts"
 
 
-def _bayes(*names: str, **details: Any) -> Any:
-    return Option(*names, rich_help_panel="Naive Bayes", **details)
+def _bayes(*names: str, help: str, **details: Any) -> Any:
+    return Option(*names, help=f"Naive Bayes: {help}", **details)
 
 
-def _logistic(*names: str, **details: Any) -> Any:
-    return Option(*names, rich_help_panel="Logistic regression", **details)
+def _logistic(*names: str, help: str, **details: Any) -> Any:
+    return Option(*names, help=f"Logistic: {help}", **details)
 
 
 @reads_data
@@ -38,18 +38,18 @@ def train(
     target: Target,
     output: ModelOutput = None,
     model: Annotated[ModelName, Option(help="The kind of classifier.")] = ModelName.NAIVE_BAYES,
-    calibrate: Annotated[bool | None, _bayes(help="Without it, naive Bayes is the textbook model.")] = None,
-    predictive: Annotated[bool | None, _bayes("--predictive", help="Use the posterior predictive.")] = None,
-    pairs: Annotated[bool | None, _bayes(help="Join columns that depend on each other; on by default.")] = None,
-    class_prior: Annotated[str | None, _bayes(metavar="A=P,...", help="Class probabilities, or uniform.")] = None,
-    l1: Annotated[float | None, _logistic(min=0, metavar="X", help="The penalty that zeroes weights.")] = None,
-    l2: Annotated[str | None, _logistic(metavar="X", help="The penalty that shrinks them; auto by default.")] = None,
-    standardize: Annotated[bool | None, _logistic(help="Penalise per standard deviation; on by default.")] = None,
-    bins: Annotated[bool | None, _logistic(help="Let lines bend; by default if that validates better.")] = None,
-    adaptive: Annotated[bool | None, _logistic(help="Let columns differ in penalty; on by default.")] = None,
-    text: Annotated[TextFeatures | None, _logistic(help="How terms are weighted.")] = None,
-    class_weight: Annotated[str | None, _logistic(metavar="A=W,...", help="Class weights, or balanced.")] = None,
-    max_iter: Annotated[int | None, _logistic(min=1, metavar="N", help="The most iterations.")] = None,
+    calibrate: Annotated[bool | None, _bayes(help="without it, the textbook model.")] = None,
+    predictive: Annotated[bool | None, _bayes("--predictive", help="use the posterior predictive.")] = None,
+    pairs: Annotated[bool | None, _bayes(help="join columns that depend on each other; on by default.")] = None,
+    class_prior: Annotated[str | None, _bayes(metavar="A=P,...", help="class probabilities, or uniform.")] = None,
+    l1: Annotated[float | None, _logistic(min=0, metavar="X", help="the penalty that zeroes weights.")] = None,
+    l2: Annotated[str | None, _logistic(metavar="X", help="the penalty that shrinks them; auto by default.")] = None,
+    standardize: Annotated[bool | None, _logistic(help="penalise per standard deviation; on by default.")] = None,
+    bins: Annotated[bool | None, _logistic(help="let lines bend; by default if that validates better.")] = None,
+    adaptive: Annotated[bool | None, _logistic(help="let columns differ in penalty; on by default.")] = None,
+    text: Annotated[TextFeatures | None, _logistic(help="how terms are weighted.")] = None,
+    class_weight: Annotated[str | None, _logistic(metavar="A=W,...", help="class weights, or balanced.")] = None,
+    max_iter: Annotated[int | None, _logistic(min=1, metavar="N", help="the most iterations.")] = None,
     weight: Weight = None,
     folds: Annotated[int, Option(min=0, metavar="N", help="Folds for the held-out scores; 0 skips them.")] = 5,
     seed: Seed = 0,

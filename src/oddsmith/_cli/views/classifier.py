@@ -53,7 +53,7 @@ def _own_json(model: Any, top: int) -> dict[str, Any]:
         return {"calibrated": model._fitted.tuned is not None}
     if isinstance(model, LogisticRegression):
         return logistic.as_json(model, top)
-    return {"members": model.weights_, "validation": model.validation_}
+    return {"members": model.weights_, "validation": model.validation_, "interactions": model.interactions_}
 
 
 def as_json(model: Any, top: int = 10) -> dict[str, Any]:
@@ -94,6 +94,8 @@ def say_summary(model: Any) -> None:
         logistic.say_fit(model)
     elif losses := getattr(model, "validation_", None):
         say("Validation log loss: " + ", ".join(f"{name} {fixed(loss)}" for name, loss in losses.items()))
+    if interactions := getattr(model, "interactions_", None):
+        say("Interactions: " + ", ".join(f"{first} x {second}" for first, second in interactions))
     say()
     columns = sorted(_columns(model), key=lambda column: (column["left_out"] is not None, -column["bits"]))
     rows = [

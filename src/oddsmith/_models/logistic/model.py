@@ -42,7 +42,7 @@ class LogisticRegression(Classifier):
             "auto" lets cross-validation weigh the ratios when `l2` is "auto", and is otherwise "tfidf".
         class_weight: A dict from classes to what their rows' weights are multiplied by, or "balanced".
         max_iter: The most iterations of the final fit.
-        tol: The fit ends when the gradient is within this many standard errors of 0. "auto" is 1e-5, or 0.05 for
+        tol: The fit ends when the gradient is within this many standard errors of 0. "auto" is 1e-5, or 0.1 for
             over 10,000 weights when `l2` is "auto".
         random_state: Seeds the folds.
         n_jobs: Threads; by default every core. The result does not depend on it.

@@ -49,7 +49,7 @@ class Settings:
 
     def tolerance(self, n_weights: int) -> float:
         """The last digits of a huge model cost most of its time, and mean nothing if validation chose its penalty."""
-        return self.tol if self.tol is not None else 0.05 if self.l2 is None and n_weights > 10_000 else 1e-5
+        return self.tol if self.tol is not None else 0.1 if self.l2 is None and n_weights > 10_000 else 1e-5
 
 
 def _number_or_auto(name: str, value: Any) -> float | None:

@@ -55,7 +55,7 @@ def _sampled(problem: Problem) -> Problem:
 
 def _coordinates(problem: Problem, weights: Floats) -> _Coordinates:
     design, curvatures = problem.design, _curvatures(problem, weights)
-    is_cheap = design.gram_work() < _GRAM_PASSES * max(design.n_entries * problem.width, 1e5)
+    is_cheap = design.gram_work() + design.n_lines**3 / 20 < _GRAM_PASSES * max(design.n_entries * problem.width, 1e5)
     size = design.n_lines if is_cheap and design.n_lines <= _MOST_WHITENED else design.n_dense
     # Mixing would spoil the corners at 0 that make an L1 fit sparse.
     if problem.l1 or size > _MOST_WHITENED:
@@ -115,7 +115,7 @@ def solve(problem: Problem, start: Solution | None, tol: float, max_iter: int, *
         return Solution(weights, np.zeros(1), Stop.GRADIENT, 0)
     tol *= min(1.0, float(np.sqrt(problem.row_weights.max())))
     if dual.suits(problem):
-        near = dual.ascend(problem, None if start is None else start.pulls, tol if rough else tol / 4, max_iter // 2)
+        near = dual.ascend(problem, None if start is None else start.pulls, tol if rough else tol / 10, max_iter // 2)
         if rough and near.stop is Stop.GRADIENT:
             return near
         weights, pulls, n_iter = near.weights, near.pulls, near.n_iter
