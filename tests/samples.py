@@ -41,6 +41,16 @@ def documents(labels, rng):
     return np.array([text + f" rare{rng.integers(40)}" * (i % 3 == 0) for i, text in enumerate(common)], object)
 
 
+def paths(labels, rng):
+    walks = [np.cumsum(rng.choice([k, k, 1, 3], rng.integers(1, 9))) % 4 for k in labels]
+    cells = [">".join("" if rng.random() < 0.05 else WORDS[step] for step in walk) for walk in walks]
+    return np.array([cell + ">jam" * (i == 1) if i != 2 else None for i, cell in enumerate(cells)], object)
+
+
+def letters(labels, rng):
+    return np.array([cell and "".join(word[:1] for word in cell.split(">")) for cell in paths(labels, rng)], object)
+
+
 def table(labels, rng):
     start = pd.Timestamp("2024-01-01")
     return pd.DataFrame(
@@ -92,6 +102,9 @@ CASES = [
     Case("multinomial", f.Multinomial(), counts),
     Case("text", f.Text(), documents),
     Case("text-pruned", f.Text(ngrams=1, char_ngrams=(2, 3), binary=False, min_count=3, alpha=0.5), documents),
+    Case("markov", f.Markov(order=2, alpha=0.5, separator=">"), paths),
+    Case("markov-interpolated", f.Markov(order=2, end=True, separator=">"), paths),
+    Case("markov-letters", f.Markov(), letters),
     Case("table", {"remark": "text"}, table),
 ]
 BY_NAME = {case.name: case for case in CASES}

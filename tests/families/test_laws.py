@@ -125,7 +125,9 @@ def test_predicting_changes_neither_model_nor_input(case, tmp_path):
     assert str(np.asarray(X).tolist()) == str(np.asarray(untouched).tolist())
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if c.name not in ("text", "text-pruned", "table")], ids=names)
+@pytest.mark.parametrize(
+    "case", [c for c in CASES if c.name.split("-")[0] not in ("text", "markov", "table")], ids=names
+)
 def test_samples_give_the_model_back(case):
     X, y = case.data(2000)
     model = case.model().fit(X, y)

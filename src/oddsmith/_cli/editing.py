@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from oddsmith._cli.flags import Reading
 from oddsmith._cli.inputs import refuse_overwriting
+from oddsmith._cli.sequence_flags import SequenceFlags
 from oddsmith._cli.terminal import amount, say, say_json
 from oddsmith._cli.views import view_of
-from oddsmith._errors import DataError
+from oddsmith._errors import DataError, OptionError
 from oddsmith._files.archive import load, save
 from oddsmith._files.locking import locked
 from oddsmith._progress import task
@@ -27,12 +29,27 @@ def editing(path: Path, output: Path | None, data: Sequence[str], method: str, v
             save(model, output or path)
 
 
+def unit_of(model: Any) -> str:
+    return "sequence" if hasattr(view_of(model), "READS_SEQUENCES") else "row"
+
+
+def rows_for(
+    model: Any, data: Sequence[str], reading: Reading, target: str | None, weight: str | None, flags: SequenceFlags
+) -> tuple[int, dict[str, Any]]:
+    """Read rows or sequences as the model's view does, and return their number and the arguments that pass them."""
+    if unit_of(model) == "sequence":
+        return view_of(model).rows_for(model, data, reading, target, weight, flags)
+    if flags.given:
+        raise OptionError(f"{' and '.join(flags.given)} cannot be used with a {type(model).__name__} model")
+    return view_of(model).rows_for(model, data, reading, target, weight)
+
+
 def say_change(done: str, model: Any, path: Path, rows: int, as_json: bool) -> None:
     """Report a change that was saved. The model's view gives its `totals`."""
     totals = view_of(model).totals(model)
     if as_json:
         say_json({"rows": rows} | totals)
         return
-    say(f"{done}; {path} now rests on {amount(totals['total_rows'])} {totals.get('unit', 'rows')}")
+    say(f"{done}; {path} now rests on {amount(totals['total_rows'])} {unit_of(model)}s")
     if totals.get("stale"):
         say(f"Its tuned layer is stale. Refit it with: oddsmith calibrate {path} DATA")

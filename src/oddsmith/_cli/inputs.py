@@ -36,7 +36,13 @@ def split_list(text: str) -> tuple[str, ...]:
 
 def read(sources: Sequence[str], reading: Reading, expected: Sequence[str] = (), *, documents: bool = False) -> Table:
     """Read DATA. `expected` names help to find the header. With `documents`, plain text is one row a line."""
-    options = ReadOptions(
+    options = read_options(reading, documents=documents)
+    with task("Reading"):
+        return read_table(sources, options, expected)
+
+
+def read_options(reading: Reading, *, documents: bool = False) -> ReadOptions:
+    return ReadOptions(
         encoding=reading.encoding,
         delimiter=reading.delimiter,
         header=reading.header,
@@ -48,8 +54,6 @@ def read(sources: Sequence[str], reading: Reading, expected: Sequence[str] = (),
         missing=None if reading.missing is None else split_list(reading.missing),
         documents=documents,
     )
-    with task("Reading"):
-        return read_table(sources, options, expected)
 
 
 def position(name: str, table: Table) -> int:
@@ -115,7 +119,7 @@ def weights_of(cells: Cells) -> Floats:
     return weights
 
 
-def labelled(table: Table, target: int, weight: int | None) -> Examples:
+def labelled(table: Table, target: int, weight: int | None, *, keep_unlabelled: bool = False) -> Examples:
     """Split a table into examples: its other columns, its labels and its weights."""
     if target == weight:
         raise OptionError("the target cannot be the weight too")

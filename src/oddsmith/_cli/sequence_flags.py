@@ -1,7 +1,7 @@
 """The flags that say how a file holds its sequences."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -12,6 +12,8 @@ Lines = Annotated[bool | None, Option("--lines/--table", help="Whether a line is
 Split = Annotated[str | None, Option("--split", metavar="TEXT", help="What separates the steps in a line or a cell.")]
 Characters = Annotated[bool, Option("--characters", help="Each character of a line or a cell is a step.")]
 
+SEQUENCE_FLAGS = ("--case", "--state", "--time", "--lines", "--table", "--split", "--characters")
+
 
 @dataclass(frozen=True)
 class SequenceFlags:
@@ -21,3 +23,9 @@ class SequenceFlags:
     lines: bool | None = None
     split: str | None = None
     characters: bool = False
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The flags that the user gave, by their spelling."""
+        values = self.case, self.state, self.time, self.lines, self.lines is False, self.split, self.characters
+        return {flag: value for flag, value in zip(SEQUENCE_FLAGS, values, strict=True) if value}

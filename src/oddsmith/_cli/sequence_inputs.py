@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ from oddsmith._data.names import loose, match_columns
 from oddsmith._data.sequences import Sequences
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, listing, quote, warn
-from oddsmith._files.options import ReadOptions
 from oddsmith._files.sequence_reading import read_sequence_files
 from oddsmith._progress import task
 
@@ -80,7 +79,7 @@ def read_sequences(
     if split is None and known.split == "":
         split = ""
     with task("Reading"):
-        read = read_sequence_files(sources, _read_options(reading), expected, lines, split)
+        read = read_sequence_files(sources, inputs.read_options(reading), expected, lines, split)
     if isinstance(read, Sequences):
         result = SequenceInput(read, Layout(split="" if read.characters else split))
     else:
@@ -88,12 +87,6 @@ def read_sequences(
     if not result.sequences.steps.n_rows:
         raise DataError(f"there are no steps in {', '.join(sources)}")
     return result
-
-
-def _read_options(reading: Reading) -> ReadOptions:
-    given = {field.name: getattr(reading, field.name, field.default) for field in fields(ReadOptions)}
-    lists = {name: inputs.split_list(given[name]) for name in ("names", "missing") if given[name] is not None}
-    return ReadOptions(**given | lists)
 
 
 def _from_table(

@@ -44,7 +44,17 @@ def read_table(sources: Sequence[str | Path], options: ReadOptions = _DEFAULTS, 
 def _read_one(source: str | Path, options: ReadOptions, expected: Sequence[str]) -> Table:
     if str(source) != "-" and os.path.isdir(source):
         return read_folder(Path(source), options)
-    name, data = source_name(source), read_bytes(source)
+    return read_data(read_bytes(source), source_name(source), options, expected)
+
+
+def is_delimited(data: bytes, name: str) -> bool:
+    """Return whether the content is plain text: not Parquet, a workbook, JSON records or ARFF."""
+    is_binary = data.startswith((b"PAR1", *_WORKBOOK_SIGNATURES)) or name.lower().endswith((".parquet", ".arff"))
+    return not (is_binary or _JSON_START.match(data) or _ARFF_START.match(data))
+
+
+def read_data(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> Table:
+    """Return the table in the content of one file."""
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     if not data:
         raise DataError(f"{name} is empty")

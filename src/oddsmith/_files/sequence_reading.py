@@ -1,8 +1,6 @@
 """Reading files that hold sequences: as lines or FASTA where they are such, and else as one table."""
 
 import os
-import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,14 +14,10 @@ from oddsmith._files.delimited import read_delimited
 from oddsmith._files.fasta import is_fasta, read_fasta
 from oddsmith._files.joining import join_tables
 from oddsmith._files.options import ReadOptions
-from oddsmith._files.reading import read_table
+from oddsmith._files.reading import is_delimited, read_data, read_table
 from oddsmith._files.sequence_lines import guess_separator, holds_lines, read_sequence_lines
 from oddsmith._files.sources import read_bytes, source_name, to_utf8
 from oddsmith._progress import note
-
-_OTHER_FORMATS = re.compile(
-    rb"(?i)PAR1|PK\x03\x04|\xd0\xcf|(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+(?:@relation|\[?\s*+\{)"
-)
 
 
 def read_sequence_files(
@@ -49,13 +43,8 @@ def _read_one(
     if lines is False or (source != "-" and os.path.isdir(source)):
         return read_table([source], options, expected)
     name, data = source_name(source), read_bytes(source)
-    if not data:
-        raise DataError(f"{name} is empty")
-    if _OTHER_FORMATS.match(data):
-        # A pipe cannot be read a second time.
-        with tempfile.TemporaryDirectory() as folder:
-            (copy := Path(folder, Path(name).name)).write_bytes(data)
-            return read_table([source if os.path.isfile(source) else copy], options, expected)
+    if not data or not is_delimited(data, name):
+        return read_data(data, name, options, expected)
     text = to_utf8(data, options.encoding, name)
     if is_fasta(text):
         return read_fasta(text, name, options)

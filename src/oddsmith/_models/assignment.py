@@ -18,6 +18,7 @@ from oddsmith.families import (
     Family,
     Gaussian,
     Geometric,
+    Markov,
     Multinomial,
     MultivariateGaussian,
     Poisson,
@@ -30,6 +31,8 @@ NAMED_CHOICES: dict[str, Family | Kind] = {
     **{kind.value: kind for kind in Kind},
     "ignore": Kind.ID,
     **{type(f).__name__.lower(): f for f in (Bernoulli(), Binned(), Categorical(), Gaussian(), Geometric())},
+    # A cell is then read as characters, of which one alone says too little about the next.
+    "markov": Markov(order=2),
     "multinomial": Multinomial(),
     "multivariate-gaussian": MultivariateGaussian(),
     "poisson": Poisson(),

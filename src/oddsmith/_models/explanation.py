@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy.sparse import coo_array, csr_array
 
 from oddsmith._arrays import Codes, Floats, Indices
-from oddsmith._data.batches import row_of_entry
+from oddsmith._data.batches import Bags, row_of_entry
 from oddsmith._data.distinct import as_strings
 from oddsmith._data.frames import Frame
 from oddsmith._data.labels import Label
@@ -122,7 +122,9 @@ def _contrasts(model: Additive, batches: Sequence[Any], first: Codes, second: Co
                 features.append(term.columns[contrast.indices])
             else:
                 used, position = np.unique(contrast.indices, return_inverse=True)
-                strings = Vocabulary.of(term.words.strings.take(used), np.full(len(used), term.columns[0], np.int32))
+                # A Markov column also has shares for transitions that training never saw.
+                names = batch.vocabulary if isinstance(batch, Bags) and batch.vocabulary is not None else term.words
+                strings = Vocabulary.of(names.strings.take(used), np.full(len(used), term.columns[0], np.int32))
                 features.append(width + words.add_all(strings)[position].astype(np.int64))
             owners.append(row_of_entry(contrast))
             values.append(contrast.data)

@@ -10,6 +10,7 @@ from oddsmith.families._binned import Binned
 from oddsmith.families._categorical import Categorical
 from oddsmith.families._counts import Bernoulli, Binomial, Geometric, Poisson
 from oddsmith.families._gaussian import Gaussian
+from oddsmith.families._markov import Markov
 from oddsmith.families._multinomial import Multinomial
 from oddsmith.families._multivariate import MultivariateGaussian
 from oddsmith.families._text import Text
@@ -22,6 +23,7 @@ __all__ = [
     "Family",
     "Gaussian",
     "Geometric",
+    "Markov",
     "Multinomial",
     "MultivariateGaussian",
     "Poisson",

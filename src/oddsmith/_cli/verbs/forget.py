@@ -1,6 +1,7 @@
 """`oddsmith forget`."""
 
 from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._errors import counted
 
 
@@ -11,6 +12,12 @@ def forget(
     output: InPlace = None,
     target: KnownTarget = None,
     weight: Weight = None,
+    case: Case = None,
+    state: State = None,
+    time: Time = None,
+    lines: Lines = None,
+    split: Split = None,
+    characters: Characters = False,
     as_json: Json = False,
     *,
     reading: Reading,
@@ -19,10 +26,10 @@ def forget(
 
     Example: oddsmith forget churn.odds withdrawn.csv
     """
-    from oddsmith._cli.editing import editing, say_change
-    from oddsmith._cli.views import view_of
+    from oddsmith._cli.editing import editing, rows_for, say_change, unit_of
 
+    flags = SequenceFlags(case, state, time, lines, split, characters)
     with editing(model, output, data, "forget", "forget") as fitted:
-        n_rows, arguments = view_of(fitted).rows_for(fitted, data, reading, target, weight)
+        n_rows, arguments = rows_for(fitted, data, reading, target, weight, flags)
         fitted.forget(**arguments)
-    say_change(f"Forgot {counted(n_rows, 'row')}", fitted, output or model, n_rows, as_json)
+    say_change(f"Forgot {counted(n_rows, unit_of(fitted))}", fitted, output or model, n_rows, as_json)

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._errors import counted
 
 
@@ -16,6 +17,12 @@ def update(
     target: KnownTarget = None,
     weight: Weight = None,
     decay: Annotated[float, Option(metavar="F", help="Multiply the weight of all earlier rows by this.")] = 1.0,
+    case: Case = None,
+    state: State = None,
+    time: Time = None,
+    lines: Lines = None,
+    split: Split = None,
+    characters: Characters = False,
     as_json: Json = False,
     *,
     reading: Reading,
@@ -24,10 +31,10 @@ def update(
 
     Example: oddsmith update churn.odds march.csv --decay 0.9
     """
-    from oddsmith._cli.editing import editing, say_change
-    from oddsmith._cli.views import view_of
+    from oddsmith._cli.editing import editing, rows_for, say_change, unit_of
 
+    flags = SequenceFlags(case, state, time, lines, split, characters)
     with editing(model, output, data, "partial_fit", "update") as fitted:
-        n_rows, arguments = view_of(fitted).rows_for(fitted, data, reading, target, weight)
+        n_rows, arguments = rows_for(fitted, data, reading, target, weight, flags)
         fitted.partial_fit(**arguments, decay=decay)
-    say_change(f"Learnt {counted(n_rows, 'row')}", fitted, output or model, n_rows, as_json)
+    say_change(f"Learnt {counted(n_rows, unit_of(fitted))}", fitted, output or model, n_rows, as_json)

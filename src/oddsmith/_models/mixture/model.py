@@ -25,6 +25,7 @@ from oddsmith._models.mixture.components import Components, Result, Rows
 from oddsmith._models.mixture.doubts import point_out_doubts
 from oddsmith._models.mixture.fitting import CRITERIA, Candidate, Search, Training
 from oddsmith._models.mixture.state import State
+from oddsmith._models.sequence_columns import with_sequences
 from oddsmith._options import choice, generator, number, whole
 from oddsmith._parallel import threads
 from oddsmith.families import Family
@@ -88,7 +89,7 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
             number("tol", self.tol),
             int(generator(self.random_state).integers(2**63)),
         )
-        frame = as_frame(X)
+        frame = as_frame(with_sequences(X, self.family))
         weights = as_weights(sample_weight, frame.n_rows)
         if not len(kept := np.flatnonzero(weights)):
             raise DataError("every sample_weight is zero, which leaves no rows")
@@ -117,7 +118,8 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
         return self._components.emissions.constant
 
     def _align(self, X: Any) -> Frame:
-        return self._schema.align(as_frame(X, allow_empty=True), type(self).__name__, self._unused)
+        frame = as_frame(with_sequences(X, self.family), allow_empty=True)
+        return self._schema.align(frame, type(self).__name__, self._unused)
 
     def _rows(self, X: Any) -> Rows:
         frame = self._align(X)
@@ -159,7 +161,7 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean of `score_samples`."""
-        return float(self.score_samples(as_frame(X)).mean())
+        return float(self.score_samples(as_frame(with_sequences(X, self.family))).mean())
 
     def impute(self, X: Any) -> Any:
         """Return a copy with missing cells filled in from the rest of their row.
@@ -167,7 +169,7 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
         A number or a date gets its expected value, a count that value rounded, and a category its likeliest label.
         Text stays as it is. Arrays and pandas or Polars frames keep their type; other tables become Arrow tables.
         """
-        frame, emissions = as_frame(X, allow_empty=True), self._components.emissions
+        frame, emissions = as_frame(with_sequences(X, self.family), allow_empty=True), self._components.emissions
 
         def guess(place: slice, shares: Floats) -> dict[int, pa.Array]:
             blocks = zip(emissions.product.blocks, emissions.densities, rows[place].batches, strict=True)

@@ -30,6 +30,7 @@ from oddsmith._models.naive_bayes.tuning import Rows, tune
 from oddsmith._models.naive_bayes.uncertainty import Parameter, parameters, score_cumulants
 from oddsmith._models.naive_bayes.updates import Updates
 from oddsmith._models.product import Product
+from oddsmith._models.sequence_columns import with_sequences
 from oddsmith._options import generator, number, switch, whole
 from oddsmith._parallel import map_ordered, threads
 from oddsmith._progress import task
@@ -87,8 +88,14 @@ class NaiveBayes(Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labelled rows. A row's weight is how many times it counts."""
         keep = number("unlabelled_weight", self.unlabelled_weight, 0, 1) > 0
-        self._state = self._first_state(Examples.of(X, y, sample_weight, keep_unlabelled=keep), ())
+        self._state = self._first_state(self._examples(X, y, sample_weight, keep), ())
         return self
+
+    def _examples(self, X: Any, y: Any, weights: Any, keep_unlabelled: bool = False) -> Examples:
+        return Examples.of(with_sequences(X, self.families), y, weights, keep_unlabelled=keep_unlabelled)
+
+    def _align(self, X: Any) -> Frame:
+        return super()._align(with_sequences(X, self.families))
 
     def _read(self, examples: Examples) -> tuple[Product, Rows]:
         is_complete = bool((examples.labels.codes >= 0).all())
@@ -157,7 +164,7 @@ class NaiveBayes(Classifier):
             classes: Classes to list in `classes_` even before they have a row.
             decay: What the weights of all earlier rows are multiplied by. Below 1, `forget` is refused afterwards.
         """
-        decay, examples = number("decay", decay, 1e-100, 1), Examples.of(X, y, sample_weight)
+        decay, examples = number("decay", decay, 1e-100, 1), self._examples(X, y, sample_weight)
         declared = () if classes is None else read_labels(classes).target.classes
         if not self.__sklearn_is_fitted__():
             self._state = self._first_state(examples, declared)
@@ -173,7 +180,7 @@ class NaiveBayes(Classifier):
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take rows that were learnt out of the counts. If the counts do not hold them, nothing changes."""
-        state, examples = self._fitted, Examples.of(X, y, sample_weight)
+        state, examples = self._fitted, self._examples(X, y, sample_weight)
         if state.counts.decayed:
             raise DataError("cannot forget rows after a decay, since the weight that each still has is not known")
         known_classes(examples.labels, state.target)
@@ -189,7 +196,7 @@ class NaiveBayes(Classifier):
             counted: Whether the model has learnt these rows, so that each must be left out of its own score.
                 By default a row is taken as learnt if the counts could hold it.
         """
-        state, examples = self._fitted, Examples.of(X, y, sample_weight)
+        state, examples = self._fitted, self._examples(X, y, sample_weight)
         counts, labels = state.counts, known_classes(examples.labels, state.target)
         if not counts.class_weights[labels].all():
             raise DataError("some of these rows are of a class that the model has no rows of; update it first")

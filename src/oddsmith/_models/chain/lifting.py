@@ -1,0 +1,164 @@
+"""A chain of any order as a first-order chain over its contexts.
+
+What follows a history depends only on its longest ending that was seen, so those endings are all the states needed.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from oddsmith._algorithms.chain_classes import Classes, classify, reachable
+from oddsmith._algorithms.passage import MOST_CELLS
+from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._data.batches import row_of_entry, sparse_rows, with_values
+from oddsmith._data.sequences import spans
+from oddsmith._data.windows import END, NOTHING, START
+from oddsmith._errors import LimitError
+from oddsmith._parallel import blocks
+from oddsmith.families._markov_law import MarkovLaw
+
+
+def weights_after(law: MarkovLaw, contexts: Codes) -> csr_array:
+    """Return the (n, tokens) weights of the Dirichlet posterior of what follows each context (newest token first).
+
+    The end is followed by itself. With no prior, so is a state that was never left, and a longer context that was never
+    left gives way to its ending.
+    """
+    counts, tree, n = law.counts, law.counts.tree, len(contexts)
+    size, paths = len(tree.tokens), tree.path(contexts[:, : law.order])
+    stays = contexts[:, 0] == END
+    if law.alphas.any():
+        table = _smoothed(law, paths, (contexts[:, : law.order] != NOTHING).sum(axis=1))
+    else:
+        depths = np.maximum((counts.nodes[paths, 0] > 0).sum(axis=1) - 1, 0)
+        stays |= (depths == 0) & (contexts[:, 0] > END) & (law.order > 0)
+        table = _counts_at(law, paths[np.arange(n), depths])
+    loops = csr_array((np.ones(stays.sum()), (np.flatnonzero(stays), contexts[stays, 0])), shape=(n, size))
+    table = with_values(table, table.data * ~stays[row_of_entry(table)]) + loops
+    table.eliminate_zeros()
+    return table
+
+
+def counts_after(law: MarkovLaw, contexts: Codes) -> csr_array:
+    """Return the (n, tokens) counts of what followed the longest ending of each context that the tree holds."""
+    return _counts_at(law, law.counts.tree.path(contexts[:, : law.order]).max(axis=1))
+
+
+def _counts_at(law: MarkovLaw, nodes: Indices) -> csr_array:
+    tree = law.counts.tree
+    first, last = (np.searchsorted(tree.entry_nodes, nodes, side) for side in ("left", "right"))
+    entries, offsets = spans(first, last - first)
+    return sparse_rows(law.counts.entries[entries, 0], tree.entry_tokens[entries], offsets, len(tree.tokens))
+
+
+def _smoothed(law: MarkovLaw, paths: Indices, depths: Indices) -> csr_array:
+    counts, size = law.counts, len(law.counts.tree.tokens)
+    if len(paths) * size > MOST_CELLS:
+        raise LimitError(
+            f"smoothing makes all {len(paths):,} x {counts.n_outcomes:,} transitions possible, and the limit is "
+            f"{MOST_CELLS:,}; with alpha=0 only those seen are held"
+        )
+    weights, totals = np.zeros((len(paths), size)), np.full(len(paths), float(counts.n_outcomes + law.spare))
+    weights[:, counts.first_outcome :] = 1.0
+    for level, strength in enumerate(law.strengths):
+        at = np.flatnonzero(depths >= level if law.interpolate else depths == level)
+        weights[at] = _counts_at(law, paths[at, level]).toarray() + weights[at] * (strength / totals[at])[:, None]
+        totals[at] = counts.nodes[paths[at, level], 0] + strength
+    return csr_array(weights)
+
+
+def normalised(weights: csr_array) -> csr_array:
+    return with_values(weights, weights.data / weights.sum(axis=1)[row_of_entry(weights)])
+
+
+def _successors(law: MarkovLaw, contexts: Codes, weights: csr_array) -> Indices:
+    """Return the node that each stored transition leads to."""
+    owners, found = row_of_entry(weights), []
+    for part in blocks(weights.nnz, 1 << 20):
+        following = np.column_stack([weights.indices[part], contexts[owners[part], :-1]])
+        found.append(law.counts.tree.path(following).max(axis=1))
+    return np.concatenate(found)
+
+
+@dataclass(frozen=True, eq=False)
+class Lifted:
+    contexts: Codes
+    """(C, order) tokens, newest first. Up to order 1 they are the states, in the users' order."""
+    newest: Indices
+    """(C,) the state that each context ends with."""
+    weights: csr_array
+    """(C, states) the Dirichlet weights of the next state."""
+    successors: Indices
+    """The context that each stored weight leads to."""
+    start: csr_array
+    """(1, C) the Dirichlet weights of the first context."""
+
+    @cached_property
+    def transitions(self) -> csr_array:
+        """(C, C)."""
+        weights = self.weights
+        return sparse_rows(normalised(weights).data, self.successors.copy(), weights.indptr.copy(), len(self.newest))
+
+    @cached_property
+    def classes(self) -> Classes:
+        return classify(self.transitions)
+
+    @property
+    def to_states(self) -> csr_array:
+        """(C, states) sums contexts by their newest state."""
+        n = len(self.newest)
+        return sparse_rows(np.ones(n), self.newest, np.arange(n + 1), self.weights.shape[1])
+
+    def drawn(self, rng: np.random.Generator) -> "Lifted":
+        """Return a chain from the posterior. A floor keeps the same transitions possible."""
+        weights, start = (with_values(m, np.maximum(rng.gamma(m.data), 1e-200)) for m in (self.weights, self.start))
+        drawn = replace(self, weights=weights, start=start)
+        vars(drawn)["classes"] = self.classes
+        return drawn
+
+
+def lift(law: MarkovLaw, tokens: Indices) -> Lifted:
+    """`tokens` are the states in the users' order."""
+    tree, order = law.counts.tree, max(law.order, 1)
+    place = np.full(len(tree.tokens) + 2, -1)
+    place[tokens] = np.arange(len(tokens))
+    nodes = np.concatenate([[1 + START], 1 + tokens, np.flatnonzero((tree.levels > 1) & (tree.levels <= order))])
+    contexts = tree.contexts(nodes, order)
+    weights = weights_after(law, contexts)
+    number = np.full(len(tree.levels), -1)
+    number[nodes] = np.arange(len(nodes))
+    successors = number[_successors(law, contexts, weights)]
+    moves = sparse_rows(weights.data.copy(), successors, weights.indptr.copy(), len(nodes))
+    # A short context matters only if the chain can fall back on it.
+    origins = law.counts.whole(order)[nodes] & ((law.counts.nodes[nodes, 0] > 0) | (order == 1))
+    origins[0] = True
+    kept = np.flatnonzero(reachable(moves, origins))[1:]
+    kept = kept[np.lexsort(place[contexts[kept]].T)]
+    number = np.full(len(nodes), -1)
+    number[kept] = np.arange(len(kept))
+    entries, offsets = spans(weights.indptr[kept].astype(np.int64), np.diff(weights.indptr)[kept])
+    states = place[weights.indices[entries]]
+    entries = entries[np.lexsort((states, np.repeat(np.arange(len(kept)), np.diff(offsets))))]
+    by_state = sparse_rows(weights.data[entries], place[weights.indices[entries]], offsets, len(tokens))
+    return Lifted(contexts[kept], place[contexts[kept, 0]], by_state, number[successors[entries]], moves[:1][:, kept])
+
+
+def forecast(law: MarkovLaw, context: Codes, steps: int) -> Floats:
+    """Return the (steps, tokens) laws of the steps after one context, following only the contexts within reach."""
+    tree, contexts, shares = law.counts.tree, context[None], np.ones(1)
+    out, nodes, moves = np.empty((steps, len(tree.tokens))), None, None
+    for step in range(steps):
+        if moves is None:
+            following = normalised(weights_after(law, contexts))
+        out[step] = shares @ following
+        if moves is None and step + 1 < steps:
+            reached, numbers = np.unique(_successors(law, contexts, following), return_inverse=True)
+            onward = sparse_rows(following.data, numbers, following.indptr, len(reached))
+            # Once the same contexts come again, so do their transitions.
+            moves = onward if nodes is not None and np.array_equal(nodes, reached) else None
+            shares, nodes, contexts = shares @ onward, reached, tree.contexts(reached, len(context))
+        elif moves is not None:
+            shares = shares @ moves
+    return out
