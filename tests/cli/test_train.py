@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.naive_bayes import GaussianNB
 
@@ -150,3 +151,12 @@ def test_the_data_is_never_overwritten(run, customers):
     before = Path("customers.csv").read_bytes()
     assert run(*TRAIN, "-o", "./customers.csv").status == 2
     assert Path("customers.csv").read_bytes() == before
+
+
+def test_rows_without_a_label_join_on_request(run, penguins, tmp_path):
+    table = pd.read_csv(penguins).drop(columns=["sex", "year"])
+    table.assign(species=table["species"].where(table.index % 4 == 0)).to_csv(tmp_path / "few.csv", index=False)
+    assert "left out 258 rows with no label" in run("train", "few.csv", "--target", "species").err
+    report = run("train", "few.csv", "--target", "species", "--unlabelled-weight", 1, "--json").json
+    assert (report["rows"], report["held_out_rows"], sum(report["class_counts"])) == (344, 86, pytest.approx(344))
+    assert report["accuracy"] > 0.9

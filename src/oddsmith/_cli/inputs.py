@@ -130,7 +130,7 @@ def labelled(table: Table, target: int, weight: int | None, *, keep_unlabelled: 
     if not features.names:
         raise DataError(f"{quote(table.names[target])} is the only column; if there are more, try --delimiter")
     target_place = target - (weight is not None and weight < target)
-    return Examples.of(features, labels_of(table.cells(target), target_place), weights)
+    return Examples.of(features, labels_of(table.cells(target), target_place), weights, keep_unlabelled=keep_unlabelled)
 
 
 def point_out_near_duplicates(model: Classifier, frame: Frame) -> None:

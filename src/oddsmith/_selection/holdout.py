@@ -31,7 +31,8 @@ class HeldOutScores:
 
 def hold_out(model: Classifier, examples: Examples, n_folds: int, rng: np.random.Generator) -> HeldOutScores | None:
     """Cross-validate a fitted model's options and column kinds. Return None if no row can be held out."""
-    splits = stratified(examples.labels.codes, n_folds, rng)
+    known = np.flatnonzero(examples.labels.codes >= 0)
+    splits = [Split(known[s.train], known[s.test]) for s in stratified(examples.labels.codes[known], n_folds, rng)]
     if not splits:
         return None
     splits = splits[: -(-ENOUGH_TEST_ROWS // len(splits[0].test))]
@@ -48,7 +49,7 @@ def hold_out(model: Classifier, examples: Examples, n_folds: int, rng: np.random
 
 
 def _test(model: Classifier, examples: Examples, split: Split) -> Outcomes:
-    train = examples.take(split.train)
+    train = examples.take(np.union1d(split.train, np.flatnonzero(examples.labels.codes < 0)))
     fitted: Any = clone(model).fit(train.frame, train.labels, train.weights)
     parts = []
     for part in blocks(len(split.test), (1 << 24) // len(fitted.classes_)):

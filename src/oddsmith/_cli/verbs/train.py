@@ -42,6 +42,9 @@ def train(
     predictive: Annotated[bool | None, _bayes("--predictive", help="use the posterior predictive.")] = None,
     pairs: Annotated[bool | None, _bayes(help="join columns that depend on each other; on by default.")] = None,
     class_prior: Annotated[str | None, _bayes(metavar="A=P,...", help="class probabilities, or uniform.")] = None,
+    unlabelled_weight: Annotated[
+        float | None, _bayes(min=0, max=1, metavar="W", help="Let rows with no label join, with this weight.")
+    ] = None,
     l1: Annotated[float | None, _logistic(min=0, metavar="X", help="the penalty that zeroes weights.")] = None,
     l2: Annotated[str | None, _logistic(metavar="X", help="the penalty that shrinks them; auto by default.")] = None,
     standardize: Annotated[bool | None, _logistic(help="penalise per standard deviation; on by default.")] = None,
@@ -71,6 +74,7 @@ def train(
         "predictive": (bayes, predictive),
         "pairs": (bayes, pairs),
         "class_prior": (bayes, _by_class("--class-prior", class_prior, "uniform", "yes=0.1,no=0.9")),
+        "unlabelled_weight": (bayes, unlabelled_weight),
         "l1": (logistic, l1),
         "l2": (logistic, _strength(l2)),
         "standardize": (logistic, standardize),
@@ -91,7 +95,9 @@ def train(
     inputs.refuse_overwriting(output, data)
     table = inputs.read(data, reading, [name for name in (target, weight) if name])
     roles = [inputs.position(name, table) for name in (target, weight) if name is not None]
-    examples = inputs.labelled(table, roles[0], None if weight is None else roles[1])
+    examples = inputs.labelled(
+        table, roles[0], None if weight is None else roles[1], keep_unlabelled=bool(unlabelled_weight)
+    )
     inputs.check_classes(table.names[roles[0]], examples.labels.target.classes, examples.frame.n_rows)
     chosen = inputs.choices(table, reading, [table.names[j] for j in roles])
     fitted = _classifier(model)(chosen or None, random_state=seed, **options)

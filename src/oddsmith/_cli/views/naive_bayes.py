@@ -20,11 +20,6 @@ _LEVEL = 0.95
 _MOST_CLASSES = 4
 
 
-def __getattr__(name: str) -> Any:
-    """In all else it is a classifier."""
-    return getattr(classifier, name)
-
-
 def rows_for(
     model: NaiveBayes, data: Sequence[str], reading: Reading, target: str | None, weight: str | None
 ) -> tuple[int, dict[str, Any]]:

@@ -11,7 +11,7 @@ from oddsmith._data.batches import Tallies, row_of_entry, sparse_rows, with_valu
 from oddsmith._data.columns import Columns
 from oddsmith._data.tokeniser import Tokeniser
 from oddsmith._data.vocabulary import Vocabulary
-from oddsmith._models.naive_bayes.state import note_unseen
+from oddsmith._models.unseen import note_unseen
 from oddsmith._records import require, saved
 from oddsmith._statistics.levels import LevelCounts
 from oddsmith._statistics.membership import Membership

@@ -17,8 +17,8 @@ from oddsmith._data.matrix import Matrix
 from oddsmith._data.schema import Schema
 from oddsmith._errors import listing
 from oddsmith._models.assignment import Choices, assign
-from oddsmith._models.naive_bayes.state import note_unseen
 from oddsmith._models.product import Product
+from oddsmith._models.unseen import note_unseen
 from oddsmith._progress import note
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics

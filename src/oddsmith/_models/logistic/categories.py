@@ -10,7 +10,7 @@ from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.batches import Levels, sparse_rows
 from oddsmith._data.columns import Columns
 from oddsmith._models.logistic.encoder import Effects, Encoder
-from oddsmith._models.naive_bayes.state import note_unseen
+from oddsmith._models.unseen import note_unseen
 from oddsmith._records import require, saved
 from oddsmith._statistics.levels import LevelCounts
 from oddsmith._statistics.membership import Membership

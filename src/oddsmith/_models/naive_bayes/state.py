@@ -5,19 +5,16 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from oddsmith._arrays import Floats
 from oddsmith._data.batches import Levels
 from oddsmith._data.columns import Columns
 from oddsmith._data.labels import Target
 from oddsmith._data.schema import Schema
-from oddsmith._errors import counted, listing, quote
 from oddsmith._models.additive import Additive, Term
 from oddsmith._models.naive_bayes.counts import ClassCounts, class_sources
 from oddsmith._models.naive_bayes.layer import TunedLayer
 from oddsmith._models.naive_bayes.pairs import PairScorer
-from oddsmith._progress import note
+from oddsmith._models.unseen import note_unseen
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics, pick_groups, require_counts
 from oddsmith._statistics.terms import TermCounts
@@ -141,15 +138,3 @@ def _read(family: Family, statistics: Statistics, columns: Columns) -> Any:
     if isinstance(batch, Levels):
         note_unseen(columns, batch, aligned)
     return aligned
-
-
-def note_unseen(columns: Columns, batch: Levels, aligned: Levels) -> None:
-    """Remark on the labels that a model had not seen, and so skipped."""
-    unseen = batch.codes[aligned.codes < 0]
-    unseen = unseen[np.diff(batch.vocabulary.offsets)[unseen] > 0]
-    tags = batch.vocabulary.tags[unseen]
-    for column in np.unique(tags):
-        entries = unseen[tags == column]
-        labels = listing(batch.vocabulary.strings.take(np.unique(entries)).to_pylist(), 3)
-        where = f"column {quote(columns.name(column))}"
-        note(f"{where} was skipped in {counted(len(entries), 'row')} whose value training never saw: {labels}")
