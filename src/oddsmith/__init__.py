@@ -10,34 +10,48 @@ from oddsmith._errors import DataError, LimitError, ModelFileError, OddsmithErro
 
 if _TYPE_CHECKING:
     from oddsmith import conjugate, families, information
+    from oddsmith._drawing.drawing import draw
     from oddsmith._files.archive import load, save
+    from oddsmith._models.chain.model import MarkovChain
+    from oddsmith._models.crf.model import CRF
     from oddsmith._models.estimator import NotFittedError
     from oddsmith._models.evidence import Evidence
     from oddsmith._models.explanation import Explanation, Share
+    from oddsmith._models.hmm.model import HMM
     from oddsmith._models.joint.independence import IndependenceTest
     from oddsmith._models.joint.model import BayesRule, JointTable
     from oddsmith._models.kmeans.model import KMeans
+    from oddsmith._models.latent.profiles import Profile, Trait
+    from oddsmith._models.logistic.coefficients import Coefficient
     from oddsmith._models.logistic.model import LogisticRegression
     from oddsmith._models.merge import merge
     from oddsmith._models.mixture.model import Mixture
     from oddsmith._models.naive_bayes.model import NaiveBayes
     from oddsmith._models.naive_bayes.uncertainty import Parameter
+    from oddsmith._models.network.model import BayesianNetwork
+    from oddsmith._models.tagging.hmm_tagger import HMMTagger
     from oddsmith._selection.best import BestClassifier
     from oddsmith._selection.comparison import compare
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CRF",
+    "HMM",
     "BayesRule",
+    "BayesianNetwork",
     "BestClassifier",
+    "Coefficient",
     "DataError",
     "Evidence",
     "Explanation",
+    "HMMTagger",
     "IndependenceTest",
     "JointTable",
     "KMeans",
     "LimitError",
     "LogisticRegression",
+    "MarkovChain",
     "Mixture",
     "ModelFileError",
     "NaiveBayes",
@@ -46,9 +60,12 @@ __all__ = [
     "OddsmithWarning",
     "OptionError",
     "Parameter",
+    "Profile",
     "Share",
+    "Trait",
     "compare",
     "conjugate",
+    "draw",
     "families",
     "information",
     "load",
@@ -60,19 +77,28 @@ __all__ = [
 _MODULES = ("conjugate", "families", "information")
 _HOMES = {
     "BayesRule": "_models.joint.model",
+    "BayesianNetwork": "_models.network.model",
     "BestClassifier": "_selection.best",
+    "CRF": "_models.crf.model",
+    "Coefficient": "_models.logistic.coefficients",
     "Evidence": "_models.evidence",
     "Explanation": "_models.explanation",
+    "HMM": "_models.hmm.model",
+    "HMMTagger": "_models.tagging.hmm_tagger",
     "IndependenceTest": "_models.joint.independence",
     "JointTable": "_models.joint.model",
     "KMeans": "_models.kmeans.model",
     "LogisticRegression": "_models.logistic.model",
+    "MarkovChain": "_models.chain.model",
     "Mixture": "_models.mixture.model",
     "NaiveBayes": "_models.naive_bayes.model",
     "NotFittedError": "_models.estimator",
     "Parameter": "_models.naive_bayes.uncertainty",
+    "Profile": "_models.latent.profiles",
     "Share": "_models.explanation",
+    "Trait": "_models.latent.profiles",
     "compare": "_selection.comparison",
+    "draw": "_drawing.drawing",
     "load": "_files.archive",
     "merge": "_models.merge",
     "save": "_files.archive",

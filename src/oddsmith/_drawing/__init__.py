@@ -1,0 +1,1 @@
+"""Models in graph notation: what to draw, where it goes, and the formats it is written in."""
