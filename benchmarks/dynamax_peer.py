@@ -1,43 +1,37 @@
-"""Baum-Welch by dynamax, run as a program of its own so that JAX may live in another environment.
+"""Baum-Welch on dynamax's smoother, run as a program of its own so that JAX may live in another environment.
 
 It loads a problem from the .npz file named on the command line, compiles, prints "ready", and then answers each line
-of standard input with a fit: the transitions, as JSON.
+of standard input, a number of iterations, with the fitted transitions as JSON. dynamax's `CategoricalHMM` spends
+nearly all its time on one-hot vectors of the symbols, so this gathers and scatters them instead, in the peer's favour.
 """
 
 import json
 import sys
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from dynamax.hidden_markov_model import CategoricalHMM
+from dynamax.hidden_markov_model import hmm_smoother
 
-problem = np.load(sys.argv[1])
-n_states, n_symbols = problem["table"].shape
-flat = {f"{part}_concentration": 1.0 + 1e-6 for part in ("initial_probs", "transition_matrix", "emission_prior")}
-model = CategoricalHMM(n_states, 1, n_symbols, **flat)
-start, properties = model.initialize(
-    initial_probs=jax.numpy.array(problem["start"]),
-    transition_matrix=jax.numpy.array(problem["moves"]),
-    emission_probs=jax.numpy.array(problem["table"][:, None, :]),
-)
+problem = dict(np.load(sys.argv[1]))
 
 
-# This is the step of `fit_em`, which would compile it anew in every call.
 @jax.jit
-def step(parameters, symbols):
-    statistics, _ = jax.vmap(lambda sequence: model.e_step(parameters, sequence))(symbols)
-    state = model.initialize_m_step_state(parameters, properties)
-    return model.m_step(parameters, properties, statistics, state)[0]
+def step(start, moves, table, symbols):
+    found = jax.vmap(lambda logs: hmm_smoother(start, moves, logs))(jnp.log(table).T[symbols])
+    tallies = jnp.zeros(table.T.shape).at[symbols].add(found.smoothed_probs).T
+    counts = found.smoothed_probs[:, 0].sum(0), found.trans_probs.sum(0), tallies
+    return [part / part.sum(-1, keepdims=True) for part in counts]
 
 
 def fit(iterations):
-    parameters, symbols = start, jax.numpy.array(problem["symbols"][..., None])
+    *parameters, symbols = (jnp.array(problem[name]) for name in ("start", "moves", "table", "symbols"))
     for _ in range(iterations):
-        parameters = step(parameters, symbols)
-    return parameters.transitions.transition_matrix.tolist()
+        parameters = step(*parameters, symbols)
+    return parameters[1].tolist()
 
 
-fit(2)
+fit(1)
 print("ready", flush=True)
 for line in sys.stdin:
     print(json.dumps(fit(int(line))), flush=True)

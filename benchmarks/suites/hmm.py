@@ -50,8 +50,8 @@ class _Problem:
             emissions = [stats.multivariate_normal(mean) for mean in self.means] if gaussian else self.table
             return od.HMM.from_parameters(start=self.start, transitions=self.moves, emissions=emissions)
 
-        self.flat = model().sample(n * length)[0].reshape(n * length, -1)
-        self.sequences = np.split(self.flat if gaussian else self.flat[:, 0], n)
+        self.sequences, _ = model().sample(n, length)
+        self.flat = np.concatenate(self.sequences).reshape(n * length, -1)
         self.init = model()
 
     def ours(self, covariance=None):
@@ -125,7 +125,7 @@ def _against_dynamax(problem):
     # The first of its runs includes starting and compiling, and the best of them does not. It works in float32.
     yield Contest(
         f"HMM fit against dynamax, {N_SYMBOLS:,} symbols, {problem.size}",
-        "dynamax, compiled (its memory is not measured)",
+        "dynamax `hmm_smoother`, compiled (its memory is not measured)",
         3,
         problem.ours,
         theirs,

@@ -22,11 +22,12 @@ ROWS = od.HMM.from_parameters(start=START, transitions=MOVES, emissions=[stats.m
 
 
 def drawn(model, lengths=(1, 40, 150, 7, 102)):
-    return map(list, zip(*(model.sample(n, random_state=seed) for seed, n in enumerate(lengths)), strict=True))
+    whole = model.sample(len(lengths), max(lengths))
+    return ([sequence[:n] for sequence, n in zip(part, lengths, strict=True)] for part in whole)
 
 
 def mixed(length=200):
-    rng, states = np.random.default_rng(0), SYMBOLS.sample(length)[1]
+    rng, states = np.random.default_rng(0), SYMBOLS.sample(1, length)[1][0]
     table = pd.DataFrame(
         {
             "day": pd.date_range("2020-01-01", periods=length),
@@ -134,7 +135,7 @@ def test_a_few_labels_name_the_states_and_the_rest_is_learnt():
     some = [None, None, np.where((np.arange(150) % 8 == 0) & (y[2] < 2), names[y[2]], None), None, None]
     model = od.HMM(3).fit(X, some)
     assert model.states_.tolist() == ["y", "z", "hidden 1"]
-    assert_allclose(model.means_, MEANS[[1, 0, 2]], atol=0.4)
+    assert_allclose(model.means_, [np.vstack(X)[np.concatenate(y) == k].mean(0) for k in (1, 0, 2)], atol=0.15)
     assert never_falls(model)
 
 
@@ -166,7 +167,7 @@ def test_mixed_columns_with_gaps(tmp_path):
     forecast = model.forecast(table, 300)
     assert_allclose(forecast.means["calls"][-1], table["calls"].mean(), rtol=0.1)
     assert_allclose(forecast.probabilities["alarm"][True][-1], table["alarm"].mean(), atol=0.05)
-    assert np.isfinite(model.log_likelihood(model.sample(20)[0]))
+    assert np.isfinite(model.log_likelihood(model.sample(2, 20)[0]))
     od.save(model, tmp_path / "m.odds")
     for twin in (od.load(tmp_path / "m.odds"), pickle.loads(pickle.dumps(model)), clone(model).fit(table)):
         assert_array_equal(twin.predict_proba(table)[0], model.predict_proba(table)[0])
@@ -183,7 +184,7 @@ def test_a_weight_is_a_repeat(source):
 
 @pytest.mark.parametrize("source", [SYMBOLS, ROWS])
 def test_threads_change_nothing(source):
-    X = np.split(source.sample(120_000)[0], [10, 100_000, 110_000])
+    X = np.split(source.sample(1, 120_000)[0][0], [10, 100_000, 110_000])
     one, two = (od.HMM(max_iter=2, tol=0, n_jobs=n).fit(X, init=source) for n in (1, 2))
     assert_array_equal(one.history_, two.history_)
     assert_allclose(one.transitions_, MOVES, atol=0.02)
@@ -194,10 +195,10 @@ def test_symbols_are_learnt_from_scratch_and_keep_their_type():
     model = od.HMM(3, n_init=4, tol=1e-5).fit(X)
     assert model.log_likelihood_ > SYMBOLS.log_likelihood(X)
     assert never_falls(model)
-    assert set(model.sample(200)[0].tolist()) == {0, 1, 2, 3}
+    assert set(model.sample()[0][0].tolist()) == {0, 1, 2, 3}
     with pytest.warns(od.OddsmithWarning, match="never seen '9'"):
         assert_allclose(model.log_likelihood([[0, 9, 1]]), model.log_likelihood([[0, None, 1]]))
-    assert set(od.HMM(1).fit(["to be", "or not"]).sample(200)[0]) == set("to bern")
+    assert set(od.HMM(1).fit(["to be", "or not"]).sample(1, 200)[0][0]) == set("to bern")
 
 
 @pytest.mark.parametrize(
@@ -234,3 +235,11 @@ def test_whole_numbers_are_judged_by_their_histogram(values, family):
 def test_wrong_calls_are_refused(options, arguments, message):
     with pytest.raises(od.OddsmithError, match=message):
         od.HMM(**options).fit([[0.5, 1.5, 0.1, 3.0]], **arguments)
+
+
+def test_rows_and_sequences_that_may_be_confused_are_pointed_out():
+    rows = np.random.default_rng(0).integers(3, size=(5, 40))
+    with pytest.warns(od.OddsmithWarning, match=r"pass list\(X\)"):
+        od.HMM(1, f.Categorical()).fit(rows)
+    with pytest.raises(od.OddsmithError, match="inside another list"):
+        ROWS.predict([[0, 1], [2, 3]])

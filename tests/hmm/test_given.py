@@ -90,13 +90,13 @@ def test_an_impossible_sequence_names_its_step(call):
 def test_answers_agree_with_enumeration_also_after_saving(name, tmp_path):
     original = build(EMISSIONS[name])
     od.save(original, tmp_path / "m.odds")
-    sequence, _ = original.sample(7, random_state=2)
+    [sequence], _ = original.sample(1, 7, random_state=2)
     paths, chances = joint(EMISSIONS[name], sequence)
     for model in (original, od.load(tmp_path / "m.odds"), pickle.loads(pickle.dumps(original))):
         assert_allclose(model.log_likelihood([sequence]), np.log(chances.sum()))
         assert_array_equal(model.predict([sequence])[0], paths[chances.argmax()])
         assert_allclose(model.predict_proba([sequence])[0][:, 1], chances @ paths / chances.sum(), atol=1e-12)
-        assert_array_equal(model.sample(7, random_state=2)[0], sequence)
+        assert_array_equal(model.sample(1, 7, random_state=2)[0][0], sequence)
 
 
 def test_a_row_with_a_gap_has_the_density_of_the_rest():
@@ -118,7 +118,7 @@ def test_known_states_hold_the_paths():
 
 def test_a_tracker_resumes_and_survives_an_error():
     model = build(EMISSIONS["numbers"])
-    series, _ = model.sample(30)
+    [series], _ = model.sample(1, 30)
     tracker = model.tracker(series[:10])
     with pytest.raises(od.OddsmithError):
         tracker.update([1.0, np.inf])
@@ -131,13 +131,13 @@ def test_a_tracker_resumes_and_survives_an_error():
 def test_samples_follow_the_forecast():
     model, past = build([stats.norm(0, 1), stats.norm(5, 2)]), [6.0, 4.0]
     forecast = model.forecast(past, 3)
-    rng = np.random.default_rng(0)
-    drawn = np.array([model.sample(3, after=past, random_state=rng)[0] for _ in range(800)])
-    assert_allclose(drawn.mean(0), forecast.means["value"], atol=0.4)
-    assert_allclose(drawn.std(0), forecast.sds["value"], atol=0.3)
-    states = model.sample(50_000)[1]
+    drawn = np.array(model.sample(20_000, 3, after=past)[0])
+    assert_allclose(drawn.mean(0), forecast.means["value"], atol=0.08)
+    assert_allclose(drawn.std(0), forecast.sds["value"], atol=0.08)
+    [states] = model.sample(1, 50_000)[1]
     assert_allclose(states[1:][states[:-1] == 0].mean(), 0.1, atol=0.01)
     assert_allclose(model.expected_stay_, [10, 5])
+    assert_allclose(model.stationary(), [[2 / 3, 1 / 3]])
 
 
 @pytest.mark.parametrize(
@@ -160,3 +160,17 @@ def test_samples_follow_the_forecast():
 def test_wrong_parameters_are_refused(wrong, message):
     with pytest.raises(od.OddsmithError, match=message):
         build(**wrong)
+
+
+@pytest.mark.parametrize(
+    ("emissions", "step"),
+    [
+        (EMISSIONS["rows"], [2.0, None]),
+        (EMISSIONS["rows"], np.array([2.0, 1.0])),
+        (EMISSIONS["rows"], {"x0": 2.0, "x1": 1.0}),
+        ([{"sun": 0.9, "rain": 0.1}, {"rain": 1}], "rain"),
+    ],
+)
+def test_a_tracker_takes_a_lone_step(emissions, step):
+    model = build(emissions)
+    assert_allclose(model.tracker().update(step), model.filter([[step]])[0])

@@ -34,7 +34,7 @@ def predict(model: HMM, request: Request) -> pa.Table | Iterator[pa.Table]:
         raise OptionError("--steps writes the steps to come, so it goes with neither --filter nor --keep")
     if request.reading.kinds:
         note("--as has no effect here: the model reads each column as it did in training")
-    model._state = state = _started(model._fitted, flags.get("--start"))
+    model._state = state = _started(model._fitted, flags.get("--start"), quiet="--steps" in flags)
     every, layout = "--all" in flags, _layout(state)
     if "--filter" in flags and list(request.data) == ["-"]:
         numeric = [kind is Kind.NUMBER for kind in state.schema.kinds]
@@ -57,12 +57,12 @@ def _layout(state: State) -> Layout:
     return replace(layout, split="") if getattr(state.emitter, "types", None) == ("character",) else layout
 
 
-def _started(state: State, start: str | None) -> State:
+def _started(state: State, start: str | None, quiet: bool) -> State:
     """Return the model with the first state that --start asks for."""
     dynamics, size = state.dynamics, len(state.states)
     if start is None:
         from_one = state.report is not None and state.report.n_sequences == 1 and size > 1
-        if from_one and dynamics.start.max() > 0.99 and np.tril(dynamics.transitions, -1).any():
+        if from_one and not quiet and dynamics.start.max() > 0.99 and np.tril(dynamics.transitions, -1).any():
             note(
                 f"a sequence is taken to begin in state {state.states[dynamics.start.argmax()]}, as the one training "
                 "sequence did; if this data begins at another time, give --start uniform"
@@ -85,7 +85,7 @@ def _columns(state: State, chosen: Codes, shares: Floats, every: bool) -> dict[s
 
 def _filtered(state: State, log_states: Floats, log_steps: Floats, every: bool) -> dict[str, pa.Array]:
     columns = _columns(state, log_states.argmax(axis=1).astype(np.int32), np.exp(log_states), every)
-    return columns | {"log_density": pa.array(log_steps)}
+    return columns | {"log_density": pa.array(log_steps.round(12) + 0.0)}
 
 
 def _followed(state: State, pipe: Iterator[Arrivals], every: bool) -> Iterator[pa.Table]:

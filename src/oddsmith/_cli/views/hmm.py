@@ -136,12 +136,17 @@ def _profile(model: HMM, state: int, traits: Any, top: int) -> dict[str, str]:
     return {name: text for name, text in lines.items() if text}
 
 
+def _chance(p: float) -> str:
+    """Keep what is rare apart from what cannot happen."""
+    return f"{p:g}" if p in (0, 1) else "<0.001" if p < 0.0005 else ">0.999" if p > 0.9995 else fixed(p)
+
+
 def _say_transitions(model: HMM) -> None:
     names, moves = [plain(name, 20) for name in model._fitted.states], model.transitions_
     if len(names) <= _WIDEST_MATRIX:
         say("Transitions, from the row's state to the column's")
         rows = zip(["(start)", *names], [model.start_, *moves], strict=True)
-        say_table(["", *names], [(name, *(fixed(p) if p else "0" for p in row)) for name, row in rows])
+        say_table(["", *names], [(name, *map(_chance, row)) for name, row in rows])
         return
     say("The likeliest transitions")
     rows = zip(["(start)", *names[:_MOST_STATES]], [model.start_, *moves], strict=False)

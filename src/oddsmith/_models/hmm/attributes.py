@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
+from oddsmith._algorithms.stationary import stationary_laws
 from oddsmith._arrays import Floats
 from oddsmith._data.kinds import Kind
 from oddsmith._errors import DataError
@@ -94,6 +96,10 @@ class Described(FittedByEM, TableEstimator):
             self._fitted.emitter.unused,
         )
         return {n: "id" if k is Kind.ID else "constant" for j, (n, k) in columns if k is Kind.ID or j in unused}
+
+    def stationary(self) -> Floats:
+        """Return the (closed classes, K) long-run share of the steps that each class spends in each state."""
+        return stationary_laws(csr_array(self.transitions_)).toarray()
 
     def parameters(self, *, top: int = 20) -> dict[str, dict[str, Floats]]:
         """Return the emissions' (K,) values by column and name, such as "sd", "rate" or "P(a)"; of many, the `top`."""

@@ -65,9 +65,7 @@ def _lone_choice(table: Table) -> Choice:
     reading = _shape_of(different, counts.astype(np.float64), may_count=0 <= values.min() <= values.max() < 2**53)
     others = " or ".join(name for name in ("poisson", "categorical", "gaussian") if name != reading)
     meaning = {"poisson": "counts", "categorical": "symbols", "gaussian": "measurements"}[reading]
-    note(
-        f"the whole numbers of {quote(cells.name)} look like {meaning}, so their family is {reading}; else say {others}"
-    )
+    note(f"the whole numbers of {quote(cells.name)} look like {meaning}, so their family is {reading}, not {others}")
     return Kind.NUMBER.value if reading == "gaussian" else reading
 
 

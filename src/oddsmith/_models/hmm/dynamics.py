@@ -61,14 +61,14 @@ class Dynamics:
     def reordered(self, order: Indices) -> "Dynamics":
         return Dynamics(self.start[order], self.transitions[order[:, None], order])
 
-    def walk(self, first: Floats, length: int, rng: np.random.Generator) -> Codes:
-        """Draw a path whose first state has the probabilities `first`."""
+    def walk(self, first: Floats, n_paths: int, length: int, rng: np.random.Generator) -> Codes:
+        """Draw (n_paths, length) paths whose first state has the probabilities `first`."""
         sums = np.vstack([self.transitions, first]).cumsum(axis=1)
-        borders, state, path = (sums / sums[:, -1:]).tolist(), -1, []
-        for uniform in rng.random(length).tolist():
-            state = bisect_right(borders[state], uniform)
-            path.append(state)
-        return np.array(path, np.int32)
+        borders, paths = (sums / sums[:, -1:]).tolist(), np.empty((n_paths, length), np.int32)
+        for path in paths:
+            state = -1
+            path[:] = [state := bisect_right(borders[state], uniform) for uniform in rng.random(length).tolist()]
+        return paths
 
     def _check(self) -> None:
         size = self.start.size

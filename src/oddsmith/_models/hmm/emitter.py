@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +11,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oddsmith._algorithms.lattice_inputs import Evidence
-from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._arrays import Codes, Flags, Floats
 from oddsmith._data.frames import Frame
 from oddsmith._data.labels import Label
 from oddsmith._data.schema import Schema
 from oddsmith._data.table import Table
 from oddsmith._errors import counted, listing, quote, warn
 from oddsmith.families import Family
+from oddsmith.families._density import log
 
 VALUE = "value"
 """The name of a lone column of observations that came without one."""
@@ -88,6 +89,11 @@ class Emitter(ABC):
         return frozenset()
 
     @property
+    def reads_characters(self) -> bool:
+        """Whether a string is a sequence of its symbols, and not just one."""
+        return False
+
+    @property
     @abstractmethod
     def n_parameters(self) -> int: ...
 
@@ -96,8 +102,26 @@ class Emitter(ABC):
         """Return the family that each column has, or would be refitted with."""
 
     @abstractmethod
+    def _scores(self, frame: Frame) -> Scores: ...
+
+    @cached_property
+    def _by_number(self) -> tuple[Floats, Flags]:
+        """The scores of symbols that are 0, 1, 2..., and which of those are known; empty for any other emissions."""
+        labels, table = self.symbols().get(self.schema.names[0], ((), np.empty((0, 0))))
+        numbers = [label for label in labels if type(label) is int and 0 <= label <= 2 * len(labels)]
+        if len(self.schema.names) > 1 or not labels or len(numbers) < len(labels):
+            return np.empty((0, 0)), np.empty(0, np.bool_)
+        logs, known = np.zeros((max(numbers) + 1, table.shape[1])), np.zeros(max(numbers) + 1, np.bool_)
+        logs[numbers], known[numbers] = log(table), True
+        return logs, known
+
     def scores(self, frame: Frame) -> Scores:
         """Read steps that are aligned with the schema. A missing cell or an unknown symbol scores 0."""
+        logs, known = self._by_number
+        numbers = small_numbers(frame, len(known)) if len(known) else None
+        if numbers is None or not (known.all() or known[numbers].all()):
+            return self._scores(frame)
+        return Scores(lambda rows: logs[rows].copy(), (len(logs), logs.shape[1]), numbers.astype(np.int32))
 
     @abstractmethod
     def sample(self, states: Codes, rng: np.random.Generator) -> Any:
@@ -124,28 +148,14 @@ class Emitter(ABC):
         """Require that loaded emissions are sound, and those of so many states."""
 
 
-@dataclass(frozen=True, eq=False)
-class Tabulated:
-    """A lone column of small whole numbers, each of which is read once and serves as its own row."""
-
-    values: Table
-    """0 up to the largest, with nulls for those that do not occur."""
-    rows: Codes
-    times: Indices
-
-    @classmethod
-    def of(cls, frame: Frame) -> "Tabulated | None":
-        if not isinstance(frame, Table) or len(frame.names) > 1 or not frame.n_rows:
-            return None
-        cells = frame.cells(0)
-        if not pa.types.is_integer(cells.values.type) or cells.values.null_count:
-            return None
-        numbers = cells.values.to_numpy()
-        if numbers.min() < 0 or numbers.max() >= frame.n_rows:
-            return None
-        times = np.bincount(numbers.astype(np.int64, copy=False))
-        values = replace(cells, values=pa.array(np.arange(len(times)), mask=times == 0))
-        return cls(replace(frame, columns=(values,), n_rows=len(times)), numbers.astype(np.int32), times)
+def small_numbers(frame: Frame, limit: int) -> NDArray[Any] | None:
+    """Return a lone column that holds only whole numbers from 0 to below `limit`, which can serve as row numbers."""
+    if not isinstance(frame, Table) or len(frame.names) > 1 or not frame.n_rows:
+        return None
+    if not pa.types.is_integer((values := frame.cells(0).values).type) or values.null_count:
+        return None
+    numbers = values.to_numpy()
+    return numbers if numbers.min() >= 0 and numbers.max() < limit else None
 
 
 def point_out_unseen(column: str, labels: pa.Array, times: NDArray[Any]) -> None:

@@ -127,18 +127,24 @@ def point_out_doubts(state: State, tol: float) -> None:
             "a variance fell to its floor, so the likelihood is not to be trusted: a state has too few different "
             "values, or a column follows from the others. Use alpha above 0 in the family, or fewer states or columns"
         )
-    if size == 1 or report.n_known == report.n_steps:
+    width, n_empty = len(state.schema.names), int((report.sizes / report.sizes.sum() * report.n_steps < _EMPTY).sum())
+    if report.n_sequences == 1 and not state.schema.named and width > report.n_steps:
+        warn(
+            f"X was read as one sequence of {counted(report.n_steps, 'step')} with {width:,} columns. If each row is a "
+            "sequence, pass list(X)"
+        )
+    if size == 1 or (report.n_known == report.n_steps and not n_empty):
         return
     if emissions.n_parameters == 0:
         warn("the observations never vary, so nothing tells the states apart")
-    elif n_empty := int((report.sizes / report.sizes.sum() * report.n_steps < _EMPTY).sum()):
+    elif n_empty:
         warn(f"{n_empty} of the {size} states got no steps; ask for fewer")
     elif report.n_steps == report.n_sequences:
         warn(
             "every sequence has one step, so no transition was seen. If the rows are the steps of one sequence, "
             "pass them as a 2-D array or a data frame, or inside another list"
         )
-    elif report.chosen.n_parameters > report.n_steps * len(emissions.product.schema.names):
+    elif report.chosen.n_parameters > report.n_steps * width:
         parameters, steps = counted(report.chosen.n_parameters, "parameter"), counted(report.n_steps, "step")
         warn(f"the model has {parameters} for {steps}, so it says little about new data; use fewer states")
     if not emissions.collapsed and (spiked := emissions.spiked_columns()):

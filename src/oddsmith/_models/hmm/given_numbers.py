@@ -59,7 +59,7 @@ class Distributions(Emitter):
         known = {"norm": MultivariateGaussian(), "poisson": Poisson(), "geom": Geometric()}
         return {VALUE: known[self.names[0]]} if len(set(self.names)) == 1 and self.names[0] in known else {}
 
-    def scores(self, frame: Frame) -> Scores:
+    def _scores(self, frame: Frame) -> Scores:
         values = Columns(frame, self.schema, np.arange(1)).numbers()[:, 0]
 
         def of_rows(rows: slice) -> Floats:
@@ -128,7 +128,7 @@ class Normals(Emitter):
         gaps = np.linalg.inv(roots) @ (np.ascontiguousarray(values.T[columns]) - self.means[:, columns, None])
         return np.ascontiguousarray((np.einsum("kdn,kdn->kn", gaps, gaps) / -2 - volumes[:, None]).T)
 
-    def scores(self, frame: Frame) -> Scores:
+    def _scores(self, frame: Frame) -> Scores:
         values = Columns(frame, self.schema, np.arange(self.means.shape[1])).numbers()
 
         def of_rows(rows: slice) -> Floats:

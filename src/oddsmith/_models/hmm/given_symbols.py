@@ -18,7 +18,7 @@ from oddsmith._data.schema import Schema
 from oddsmith._data.splitting import spell_character
 from oddsmith._errors import OptionError, quote
 from oddsmith._models.hmm.dynamics import are_probabilities, as_probabilities
-from oddsmith._models.hmm.emitter import VALUE, Emitter, Scores, Tabulated, point_out_unseen
+from oddsmith._models.hmm.emitter import VALUE, Emitter, Scores, point_out_unseen
 from oddsmith._records import require, saved
 from oddsmith.families import Categorical, Family
 from oddsmith.families._density import draw, log
@@ -58,23 +58,22 @@ class Symbols(Emitter):
         return Schema((VALUE,), (Kind.CATEGORY,), named=False)
 
     @property
+    def reads_characters(self) -> bool:
+        return all(len(str(label)) == 1 for label in self.labels)
+
+    @property
     def n_parameters(self) -> int:
         return (len(self.labels) - 1) * self.probabilities.shape[1]
 
     def families(self) -> dict[str, Family]:
         return {VALUE: Categorical()}
 
-    def scores(self, frame: Frame) -> Scores:
-        short = Tabulated.of(frame)
-        codes, names = to_levels((frame if short is None else short.values).cells(0))
+    def _scores(self, frame: Frame) -> Scores:
+        codes, names = to_levels(frame.cells(0))
         places, n_states = self._places, self.probabilities.shape[1]
         entries, rows = np.array([-1, *(places.get(name, -1) for name in names)]), codes + 1
         if (unseen := entries[1:] < 0).any():
-            point_out_unseen(
-                VALUE, pa.array(names), np.bincount(rows, None if short is None else short.times)[1:] * unseen
-            )
-        if short is not None:
-            entries, rows = entries[rows], short.rows
+            point_out_unseen(VALUE, pa.array(names), np.bincount(rows)[1:] * unseen)
         table = np.vstack([log(self.probabilities), np.zeros(n_states)])
         return Scores(lambda part: table[entries[part]], (len(entries), n_states), rows)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith._data.cells import Cells
+from oddsmith._data.kinds import Kind
 from oddsmith._data.sequences import STEP, Sequences, as_sequences, offsets_of
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError
@@ -40,12 +41,29 @@ def aligned(X: Any, state: State) -> Sequences:
     if isinstance(steps, Table) and list(steps.names) == [VALUE] and pa.types.is_null(steps.cells(0).values.type):
         # Steps that are all None, or none at all, do not show how many columns they stand for.
         steps = replace(steps, columns=tuple(Cells(name, pa.nulls(steps.n_rows)) for name in schema.names))
+    if list(steps.names) == [VALUE] and len(schema.names) - len(state.emitter.unused) - schema.kinds.count(Kind.ID) > 1:
+        raise DataError(
+            f"each step has one value, but the model takes {len(schema.names)}. A list is read as a list of sequences: "
+            "put the rows of one sequence inside another list, or in a 2-D array"
+        )
     return replace(sequences, steps=schema.align(steps, "HMM", state.emitter.unused))
 
 
+def _is_one_step(value: Any, state: State) -> bool:
+    width = len(state.schema.names)
+    if isinstance(value, str):
+        return not state.emitter.reads_characters
+    if isinstance(value, dict):
+        return all(_depth(cell) == 0 for cell in value.values())
+    return (_depth(value) == 1 and len(value) == width > 1) or value is None or np.isscalar(value)
+
+
 def one_sequence(sequence: Any, state: State) -> Sequences:
-    """Read a list as the steps of one sequence, also where they are strings or rows."""
-    if isinstance(sequence, list | tuple):
+    """Read one step, or a list as the steps of one sequence, also where they are strings or rows."""
+    if _is_one_step(sequence, state):
+        is_row = hasattr(sequence, "to_dict") and state.schema.named
+        sequence = [[sequence.to_dict() if is_row else sequence]]
+    elif isinstance(sequence, list | tuple):
         is_wrapped = len(sequence) == 1 and _depth(sequence[0]) > (len(state.schema.names) > 1)
         sequence = sequence if is_wrapped and not isinstance(sequence[0], dict) else [sequence]
     found = aligned(sequence, state)

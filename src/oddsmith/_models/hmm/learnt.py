@@ -17,10 +17,10 @@ from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import Label
 from oddsmith._data.matrix import Matrix
 from oddsmith._data.schema import Schema
-from oddsmith._data.sequences import Sequences
+from oddsmith._data.sequences import Sequences, one_column
 from oddsmith._data.splitting import character_of
 from oddsmith._models.evidence import spell_cell
-from oddsmith._models.hmm.emitter import Emitter, Scores, Tabulated, point_out_unseen
+from oddsmith._models.hmm.emitter import Emitter, Scores, point_out_unseen, small_numbers
 from oddsmith._models.latent.emissions import Emissions, take_rows
 from oddsmith._models.product import Product
 from oddsmith._records import require, saved
@@ -48,8 +48,11 @@ class Steps:
 
     @classmethod
     def read(cls, product: Product, frame: Frame) -> "Steps":
-        if isinstance(product.blocks[0].family, Categorical) and (short := Tabulated.of(frame)):
-            return cls(product.read(short.values), short.values.n_rows, short.rows)
+        numbers = small_numbers(frame, frame.n_rows) if isinstance(product.blocks[0].family, Categorical) else None
+        if numbers is not None:
+            absent = np.bincount(numbers.astype(np.int64, copy=False)) == 0
+            values = one_column(replace(frame.cells(0), values=pa.array(np.arange(len(absent)), mask=absent)))
+            return cls(product.read(values), len(absent), numbers.astype(np.int32))
         [batch, *others] = batches = product.read(frame)
         n_steps = frame.n_rows
         if not others and isinstance(batch, Levels) and batch.codes.shape[1] == 1:
@@ -114,13 +117,19 @@ class Learnt(Emitter):
         return self.emissions.constant
 
     @property
+    def reads_characters(self) -> bool:
+        letters = (label for _, labels, _ in self._categories() for label in labels)
+        is_lone = self.schema.kinds == (Kind.CATEGORY,)
+        return self.types == ("character",) or (is_lone and all(len(letter) == 1 for letter in letters))
+
+    @property
     def n_parameters(self) -> int:
         return self.emissions.n_parameters
 
     def families(self) -> dict[str, Family]:
         return self.emissions.product.families()
 
-    def scores(self, frame: Frame) -> Scores:
+    def _scores(self, frame: Frame) -> Scores:
         product = self.emissions.product
         steps = Steps.read(product, frame)
         for block, counted, batch in zip(product.blocks, self.emissions.statistics, steps.batches, strict=True):

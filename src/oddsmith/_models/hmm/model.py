@@ -163,7 +163,7 @@ class HMM(Described):
     def _named(self, states: Codes) -> NDArray[Any]:
         names = self.states_
         is_numbered = names.dtype.kind == "i" and np.array_equal(names, np.arange(len(names)))
-        return states.astype(names.dtype) if is_numbered else names.take(states)
+        return states if is_numbered else names.take(states)
 
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Return each sequence's log likelihood in nats, jointly with any known states; -inf if it is impossible."""
@@ -206,16 +206,27 @@ class HMM(Described):
             tracker.update(sequence)
         return tracker
 
-    def forecast(self, sequence: Any, steps: int = 1) -> Forecast:
+    def forecast(self, sequence: Any = (), steps: int = 1) -> Forecast:
         """Return the probabilities of the states, and the expected observations, in the steps after one sequence."""
         return self.tracker(sequence).forecast(steps)
 
-    def sample(self, length: int = 100, *, after: Any = (), random_state: Any = 0) -> tuple[Any, NDArray[Any]]:
-        """Draw one sequence and its states. With `after`, it is a continuation of that sequence."""
-        rng, state = generator(random_state), self._fitted
-        first = self.forecast(after).states[0]
-        path = state.dynamics.walk(first, whole("length", length, 0, MOST_SAMPLED_STEPS), rng)
-        return state.emitter.sample(path, rng), self._named(path)
+    def sample(
+        self, n: int = 1, length: int | None = None, *, after: Any = (), random_state: Any = 0
+    ) -> tuple[list[Any], list[NDArray[Any]]]:
+        """Draw `n` sequences and their states, in the forms that `fit` takes as `X` and `y`.
+
+        Args:
+            length: The steps of each; by default the training mean, or 100 for given parameters.
+            after: A sequence that each is to continue.
+        """
+        rng, state, report = generator(random_state), self._fitted, self._fitted.report
+        usual = 100 if report is None else round(report.n_steps / report.n_sequences)
+        length = whole("length", usual if length is None else length)
+        if whole("n", n) * max(length, 1) > MOST_SAMPLED_STEPS:
+            raise LimitError(f"a sample may have at most {MOST_SAMPLED_STEPS:,} steps in all; ask for fewer")
+        paths = state.dynamics.walk(self.forecast(after).states[0], n, length, rng)
+        drawn = state.emitter.sample(paths.ravel(), rng)
+        return [drawn[i * length : (i + 1) * length] for i in range(n)], list(self._named(paths))
 
     def sample_paths(self, sequence: Any, n: int = 1, *, random_state: Any = 0) -> NDArray[Any]:
         """Draw (n, T) paths of states for one sequence, each as often as its posterior probability says."""

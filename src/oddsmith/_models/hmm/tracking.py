@@ -73,12 +73,11 @@ class Tracker:
         self.log_likelihood = 0.0
 
     def update(self, steps: Any) -> Floats:
-        """Take the next steps, as one sequence, and return the (n, K) probabilities of their states.
+        """Take the next step, or a list of them, and return the (n, K) probabilities of their states.
 
         Each row rests on that step and all before it. After an error the tracker is as it was.
         """
-        is_one = steps is None or (np.isscalar(steps) and not isinstance(steps, str))
-        sequence = one_sequence([steps] if is_one else steps, self._state)
+        sequence = one_sequence(steps, self._state)
         scores = self._state.emitter.scores(sequence.steps)
         return np.exp(self._take(scores.dense(slice(0, sequence.steps.n_rows)), scores.bases).log_states)
 
