@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from corpora import DATA
-from harness import Contest
+from harness import DATA, Contest
 from nltk.lm import Lidstone
 from nltk.util import bigrams
 

@@ -67,6 +67,13 @@ def test_a_dirichlet_prior_and_its_intervals():
     assert chain.n_parameters_ == 8
 
 
+def test_without_a_prior_one_sighting_is_not_certainty():
+    ends = od.MarkovChain().fit(["ab"]).interval()
+    np.testing.assert_allclose(ends[0], [[0, stats.beta.ppf(0.975, 0.5, 1.5)], [stats.beta.ppf(0.025, 1.5, 0.5), 1]])
+    assert ends[1].tolist() == [[0, 1], [0, 1]]
+    assert od.MarkovChain(end=True).fit(["ab"]).interval()[2].tolist() == [[0, 0], [0, 0], [1, 1]]
+
+
 def test_interpolation_follows_its_recurrence_even_for_new_states_and_gaps():
     training, new = walks(1, gaps=0.1), [*walks(2, gaps=0.1), ["a", "z", "b", "b"]]
     counts, expected = direct_counts(training, 2, end=True), 0.0

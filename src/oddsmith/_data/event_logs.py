@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._data.cells import Cells, Spelling
 from oddsmith._data.dates import DATE, to_days
 from oddsmith._data.distinct import decoded, distinct, is_string, matches
@@ -46,14 +46,14 @@ def from_events(table: Table, columns: Sequence[int], case: int | None = None, t
     usable = owners >= 0
     if case is not None:
         _report(table.cells(case), ~usable, "they belong to no case")
-    keys: list[Floats | Indices | Codes] = [owners]
     if time is not None:
         times = _times(table.cells(time))
         _report(table.cells(time), usable & np.isnan(times), "they have no place in their sequence")
         usable &= ~np.isnan(times)
-        keys.insert(0, times)
     rows = np.flatnonzero(usable)
-    rows = rows[np.lexsort([key[rows] for key in keys])]
+    if time is not None:
+        rows = _sorted_by(rows, np.unique(times[rows], return_inverse=True)[1])
+    rows = _sorted_by(rows, owners[rows])
     lengths = np.bincount(owners[rows], minlength=1 if ids is None else len(ids))
     steps = table.select(columns)
     if ids is not None:
@@ -75,6 +75,11 @@ def from_cells(cells: Cells, split: str, ids: pa.Array | None = None) -> Sequenc
         cells, values=values, origin=cells.origin.take(rows), spelling=cells.spelling if split else Spelling()
     )
     return Sequences(Table((steps,), len(values), named=False), offsets, not split, ids, rows)
+
+
+def _sorted_by(rows: Indices, keys: Indices) -> Indices:
+    """Sort stably. With its position in each key, the vectorised sort of plain numbers does so several times faster."""
+    return rows[np.sort(keys * len(rows) + np.arange(len(rows))) % max(len(rows), 1)]
 
 
 def _files(cells: Cells, n_rows: int) -> tuple[Indices, pa.Array | None]:

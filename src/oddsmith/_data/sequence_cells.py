@@ -26,7 +26,7 @@ def holds_lists(values: Any) -> bool:
         return pa.types.is_nested(values.type)
     if isinstance(values, str | Mapping | Table) or not hasattr(values, "__iter__") or hasattr(values, "nnz"):
         return False
-    first = next((value for value in values if value is not None and not isinstance(value, float)), None)
+    first: Any = next((value for value in values if value is not None and not isinstance(value, float)), None)
     return isinstance(first, list | tuple) or (hasattr(first, "__array__") and np.ndim(first) == 1)
 
 

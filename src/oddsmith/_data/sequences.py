@@ -182,7 +182,7 @@ def _from_arrays(arrays: Sequence[Any]) -> Frame:
 
 
 def _from_steps(steps: list[Any]) -> Frame:
-    first = next((step for step in steps if step is not None and (_is_sequence(step) or str(step) != "nan")), None)
+    first: Any = next((step for step in steps if step is not None and (_is_sequence(step) or str(step) != "nan")), None)
     if not _is_sequence(first):
         values = as_arrow(steps, STEP)
         if pa.types.is_large_string(values.type) and _mixes_types(steps):

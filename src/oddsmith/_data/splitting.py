@@ -1,8 +1,11 @@
 """Cutting strings into steps: characters, or the pieces between separators."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from oddsmith._arrays import Indices
 from oddsmith._data.distinct import PADDING
@@ -27,6 +30,7 @@ def characters_of(text: pa.LargeStringArray) -> tuple[pa.DictionaryArray, Indice
     text = text.fill_null("")
     data, borders = string_buffers(text)
     data = data[borders[0] : borders[-1]]
+    points: NDArray[Any]
     if len(data) and data.max() > 127:
         points = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), np.uint32)
         offsets = np.concatenate([[0], np.cumsum(pc.utf8_length(text).to_numpy())])

@@ -35,7 +35,7 @@ def as_tokens(labels: Sequence[str]) -> pa.LargeStringArray:
     """Return labels as windows hold them: in JSON's quotes where they could be misread."""
     plain = pa.array(labels, pa.large_string())
     odd = matches(plain, _NEEDS_QUOTES)
-    quoted = [json.dumps(labels[i], ensure_ascii=False).replace("→", "\\u2192") for i in np.flatnonzero(odd)]
+    quoted = [json.dumps(labels[i], ensure_ascii=False).replace("→", "\\u2192") for i in np.flatnonzero(odd).tolist()]
     return pc.replace_with_mask(plain, pa.array(odd), pa.array(quoted, plain.type)) if quoted else plain
 
 

@@ -44,7 +44,7 @@ class _Steps:
         """Return for each item the total count of its row's items with the same key."""
         cells = row_of_entry(self.rows) * (keys.max(initial=0) + 2) + keys + 1
         numbers = np.unique(cells, return_inverse=True)[1]
-        return np.bincount(numbers, self.rows.data if counts is None else counts)[numbers]
+        return np.bincount(numbers, self.rows.data if counts is None else counts).astype(np.float64)[numbers]
 
     def repeats(self, order: int) -> tuple[Floats, Floats]:
         """Return, as columns, how often each item's row holds its transition, and its context."""
@@ -158,7 +158,8 @@ class MarkovDensity(Density):
         gone = np.unique(owners[alone] * size + grid[alone, 0])
         needed = grid[:, : 1 if self.law.interpolate else self.law.order + 1]
         hit = np.isin(owners[:, None] * size + needed, gone) & (needed >= 0)
-        return np.bincount(gone // size, minlength=steps.rows.shape[0])[owners].astype(np.float64), ~hit.any(axis=1)
+        lost = np.bincount(gone // size, minlength=steps.rows.shape[0]).astype(np.float64)
+        return lost[owners], hit.sum(axis=1) == 0
 
     def cumulants(self, batch: Bags, least_alpha: float) -> Floats:
         out = np.zeros((3, batch.counts.shape[0], 1, self.statistics.shape[0]))

@@ -161,7 +161,7 @@ def _span(low: float, high: float, write: Any = fixed) -> str:
 def _cells(values: Floats, intervals: Floats | None, write: Any = fixed) -> list[str]:
     if intervals is None:
         return [write(value) for value in values]
-    return [f"{write(value)} ({_span(*ends, write)})" for value, ends in zip(values, intervals, strict=True)]
+    return [f"{write(value)} ({_span(ends[0], ends[1], write)})" for value, ends in zip(values, intervals, strict=True)]
 
 
 def _say_states(found: Report, top: int) -> None:
@@ -201,14 +201,21 @@ def _say_states(found: Report, top: int) -> None:
 def _say_long_run(found: Report, top: int) -> None:
     closed, unit = [own for own in found["classes"] if own["closed"]], "context" if found["order"] > 1 else "state"
     say()
-    if len(found["classes"]) == 1:
+    # Above order 1, the contexts that hold the start are always left behind, which is no news.
+    is_simple = len(closed) == 1 and (
+        len(found["classes"]) == 1 or (found["order"] > 1 and len(closed[0]["states"]) > 1)
+    )
+    if is_simple:
         cycle = f"has period {found['period']}" if found["period"] > 1 else "is not periodic"
-        say(f"Every {unit} leads to every other, and the chain {cycle}.")
+        every = "Every state leads to every other"
+        if found["order"] > 1:
+            every = f"All paths settle into one class of {counted(len(closed[0]['states']), 'context')}"
+        say(f"{every}, and the chain {cycle}.")
     else:
         classes = counted(len(closed), "closed class", "closed classes")
         passing = sum(len(own["states"]) for own in found["classes"] if not own["closed"])
         say(f"{classes}, and {counted(passing, 'transient ' + unit)}")
-    if len(found["classes"]) > 1 and top:
+    if top and not is_simple:
         chances = found.get("absorption", {}).get("from_start", {}).get("probabilities", np.full(len(closed), np.nan))
         say_table(
             ["class", "period", "chance from the start", f"{unit}s"],
@@ -217,7 +224,7 @@ def _say_long_run(found: Report, top: int) -> None:
                 for c in np.sort(np.argsort(-chances, kind="stable")[:top])
             ),
         )
-    if "absorption" in found:
+    if "absorption" in found and not is_simple:
         say(
             f"On average a sequence takes {spell_number(found['absorption']['from_start']['time'])} steps to enter one."
         )

@@ -129,6 +129,8 @@ def _add_long_run(found: dict[str, Any], model: MarkovChain, wishes: Wishes) -> 
 
 def _intervals(found: dict[str, Any], model: MarkovChain, wishes: Wishes) -> dict[str, Any]:
     assert wishes.level is not None
+    if not found["alpha"].any():
+        note("with no prior, the long-run intervals allow only the transitions seen; --alpha 0.5 allows all")
     names = ["start", "stationary", "entropy_rate"] + ["transitions"] * ("transitions" in found)
     names += ["absorption_probabilities", "absorption_times"] * ("absorption" in found) + ["passage_times"] * (
         "to" in found

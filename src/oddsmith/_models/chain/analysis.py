@@ -82,9 +82,14 @@ def passage_times(chain: Lifted, state: int | None) -> Floats:
 
 
 def beta_interval(part: Floats, whole: Floats, level: float) -> Floats:
-    """Return the (..., 2) interval of a share of a Dirichlet law. A weight of 0 makes it certain."""
+    """Return the (..., 2) interval of a share of a Dirichlet law.
+
+    With no prior, an outcome never seen, or always seen, would be certain; it gets Jeffreys' interval instead.
+    """
     part, rest = part[..., None], np.maximum(whole - part, 0.0)[..., None]
-    return np.where(part * rest > 0, betaincinv(part, rest, [(1 - level) / 2, (1 + level) / 2]), np.sign(part))
+    half = 0.5 * ((part == 0) | (rest == 0))
+    ends = betaincinv(part + half, rest + half, [(1 - level) / 2, (1 + level) / 2])
+    return np.where((part == 0) & [True, False], 0.0, np.where((rest == 0) & [False, True], 1.0, ends))
 
 
 def drawn_interval(

@@ -319,7 +319,7 @@ class MarkovChain(Estimator):
     ) -> Floats:
         """Return equal-tailed credible intervals: the figure's shape, with a last axis for the low and high ends.
 
-        With `alpha=0`, transitions never seen stay impossible.
+        With `alpha=0` the drawn chains make only the transitions that were seen, so their spread can be too small.
 
         Args:
             of: "start" or "transitions", which are exact; or, from `draws` chains of the posterior, "stationary",
@@ -339,7 +339,13 @@ class MarkovChain(Estimator):
             rng = generator(random_state)
             return analysis.drawn_interval(state.lifted, figures[of], level, whole("draws", draws, 20), rng)
         weights = self._start_weights if of == "start" else analysis.dense(state.lifted.weights, "the intervals")
-        return analysis.beta_interval(weights, weights.sum(axis=-1, keepdims=True), level)
+        ends = analysis.beta_interval(weights, weights.sum(axis=-1, keepdims=True), level)
+        if of == "transitions":
+            newest = state.lifted.contexts[:, 0]
+            if self.order_ and not state.law.alphas.any():
+                ends[state.law.counts.nodes[1 + newest, 0] == 0] = 0.0, 1.0
+            ends[newest == END] = weights[newest == END][..., None]
+        return ends
 
 
 def _stationary(chain: lifting.Lifted) -> Floats:
