@@ -12,6 +12,7 @@ if _TYPE_CHECKING:
     from oddsmith import conjugate, families, information
     from oddsmith._drawing.drawing import draw
     from oddsmith._files.archive import load, save
+    from oddsmith._models.chain.analysis import Absorption, CommunicatingClass
     from oddsmith._models.chain.model import MarkovChain
     from oddsmith._models.crf.model import CRF
     from oddsmith._models.estimator import NotFittedError
@@ -38,10 +39,12 @@ __version__ = "0.1.0"
 __all__ = [
     "CRF",
     "HMM",
+    "Absorption",
     "BayesRule",
     "BayesianNetwork",
     "BestClassifier",
     "Coefficient",
+    "CommunicatingClass",
     "DataError",
     "Evidence",
     "Explanation",
@@ -76,11 +79,13 @@ __all__ = [
 # Names are imported on first use, so that the command line's help need not wait for NumPy.
 _MODULES = ("conjugate", "families", "information")
 _HOMES = {
+    "Absorption": "_models.chain.analysis",
     "BayesRule": "_models.joint.model",
     "BayesianNetwork": "_models.network.model",
     "BestClassifier": "_selection.best",
     "CRF": "_models.crf.model",
     "Coefficient": "_models.logistic.coefficients",
+    "CommunicatingClass": "_models.chain.analysis",
     "Evidence": "_models.evidence",
     "Explanation": "_models.explanation",
     "HMM": "_models.hmm.model",

@@ -22,7 +22,8 @@ from oddsmith._models.logistic.settings import Settings
 from oddsmith._models.logistic.sparse import SparseNumbers
 from oddsmith._models.logistic.words import Words, log_count_ratios
 from oddsmith._statistics.membership import Membership
-from oddsmith.families import Binned, Family, Text
+from oddsmith.families import Binned, Family, Markov, Text
+from oddsmith.families._text import LONGEST_NGRAM
 
 _TEXT = Text(punctuation=True)
 
@@ -97,7 +98,7 @@ def read(examples: Examples, schema: Schema, chosen: Mapping[int, Family], setti
     for j in texts.tolist():
         family, width = chosen.get(j), len(texts) * (n_classes if n_classes > 2 else 1)
         column, tfidf = Columns(frame, schema, np.array([j])), settings.text != "counts"
-        words, documents = Words.of(column, family if isinstance(family, Text) else _TEXT, weights, width, tfidf)
+        words, documents = Words.of(column, _terms_for(family), weights, width, tfidf)
         blocks.append(Block(words, documents, np.ones(len(words.owners))))
     first, *rest = blocks
     numbers = _shapes(first, frame, weights, chosen, settings) if isinstance(first.encoder, Numbers) else [first]
@@ -124,3 +125,11 @@ def _shapes(
         bent = numbers.bent(straight.batch, weights, np.array(bends))
         shapes[len(bent.owners)] = Block(bent, straight.batch, bent.spreads(settings.standardize))
     return list(shapes.values())
+
+
+def _terms_for(family: Family | None) -> Text:
+    """A chain's transitions are the runs of its states, so those are the features that stand for it."""
+    if isinstance(family, Markov):
+        longest = min(family.order + 1, LONGEST_NGRAM)
+        return Text(ngrams=0, char_ngrams=longest) if not family.separator else Text(ngrams=longest)
+    return family if isinstance(family, Text) else _TEXT

@@ -31,6 +31,7 @@ class LogisticRegression(Classifier):
     Args:
         families: How to read the columns, as for `NaiveBayes`: one kind or family, or a dict of them by column.
             `Text(...)` sets the tokeniser, `Binned()` asks for a curve, and `Gaussian()` for a straight line.
+            `Markov(order=n)` gives runs of up to n + 1 characters, or of words if it has a separator.
         l1: The strength of the penalty that sets weights to exactly 0.
         l2: The strength of the penalty that shrinks them. "auto" chooses it by cross-validation.
         standardize: Whether a number's weight is penalised per standard deviation instead of per unit.
