@@ -30,7 +30,7 @@ def editing(path: Path, output: Path | None, data: Sequence[str], method: str, v
 
 
 def unit_of(model: Any) -> str:
-    return "sequence" if hasattr(view_of(model), "READS_SEQUENCES") else "row"
+    return "sequence" if hasattr(view_of(model), "READS_SEQUENCES") else getattr(view_of(model), "UNIT", "row")
 
 
 def rows_for(

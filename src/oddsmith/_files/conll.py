@@ -24,7 +24,8 @@ _SPACES = re.compile("[ \t]+")
 def read_conllu(lines: list[str], name: str, layout: Layout) -> Corpus:
     """Comments, ranges such as 1-2 and empty nodes such as 3.1 are no tokens."""
     cells: list[list[str]] = []
-    rows, offsets = [], [0]
+    rows: list[int] = []
+    offsets = [0]
     for row, line in enumerate(lines):
         if not line or line.isspace():
             _end_sentence(offsets, len(rows))
@@ -52,7 +53,8 @@ def read_conll(lines: list[str], name: str, layout: Layout) -> Corpus:
     separator = "\t" if 2 * sum("\t" in line.strip() for line in body) > len(body) else " "
     width = len(split_columns(body[0], separator)) if body else 1
     cells: list[list[str]] = []
-    rows, offsets = [], [0]
+    rows: list[int] = []
+    offsets = [0]
     for row, line in enumerate(lines):
         if not line.strip(" \t") or line.startswith(DOCUMENT_START):
             _end_sentence(offsets, len(rows))

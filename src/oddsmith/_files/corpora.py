@@ -111,5 +111,5 @@ def _check(corpus: Corpus, asked: Layout) -> None:
     if asked.width is not None and width != asked.width:
         raise DataError(
             f"the model reads the word and {counted(asked.width - 1, 'more column')}, but {name}, read as {kind}, "
-            f"gives {width - 1}; give it columns as in training, or train a model on the words alone with --columns none"
+            f"gives {width - 1}; give it columns as in training, or train on the words alone with --columns none"
         )

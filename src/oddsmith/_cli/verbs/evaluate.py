@@ -1,7 +1,9 @@
 """`oddsmith evaluate`."""
 
+from oddsmith._cli.corpus_flags import Format
 from oddsmith._cli.flags import Data, Json, KnownTarget, Model, Reading, Weight, reads_data
 from oddsmith._cli.terminal import say_json
+from oddsmith._errors import DataError, OptionError
 
 
 @reads_data
@@ -10,20 +12,33 @@ def evaluate(
     data: Data,
     target: KnownTarget = None,
     weight: Weight = None,
+    form: Format = None,
     as_json: Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Score a model on labelled rows: accuracy, log loss, each class, and the confusions.
+    """Score a model on labelled rows or tagged sentences: accuracy, log loss, each class, and the confusions.
 
     Example: oddsmith evaluate intents.odds test.csv
     """
     from oddsmith._cli import model_inputs
-    from oddsmith._cli.views import scores
+    from oddsmith._cli.views import scores, tag_scores
     from oddsmith._models.classifier import Classifier
+    from oddsmith._models.estimator import Estimator
+    from oddsmith._models.tagging.tagger import Tagger
     from oddsmith._selection.evaluation import evaluate_classifier
 
-    fitted = model_inputs.load_as(model, Classifier, "evaluate")
+    fitted = model_inputs.load_as(model, Estimator, "evaluate")
+    if isinstance(fitted, Tagger):
+        if weight is not None:
+            raise OptionError("--weight cannot be used with a tagger")
+        report = tag_scores.evaluate(fitted, data, reading, form, target)
+        (say_json if as_json else tag_scores.say_evaluation)(report)
+        return
+    if not isinstance(fitted, Classifier):
+        raise DataError(f"{model} holds a {type(fitted).__name__}, which evaluate does not work on")
+    if form is not None:
+        raise OptionError(f"--format is for taggers, and cannot be used with a {type(fitted).__name__} model")
     evaluation = evaluate_classifier(fitted, model_inputs.examples_for(fitted, data, reading, target, weight))
     if as_json:
         say_json(scores.evaluation_json(evaluation))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from oddsmith._cli.corpus_flags import Format
 from oddsmith._cli.flags import Data, Json, Model, Reading, reads_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, Split, State, Time
 from oddsmith._cli.terminal import say_json
@@ -38,12 +39,17 @@ def predict(
     lines: Lines = None,
     split: Split = None,
     characters: Characters = False,
+    marginals: Annotated[bool, Option("--marginals", help="With a tagger, each token's tag and probability.")] = False,
+    spans: Annotated[bool, Option("--spans", help="With a tagger, each span and its confidence.")] = False,
+    n_best: Annotated[int | None, Option(min=1, metavar="N", help="With a tagger, the N likeliest taggings.")] = None,
+    form: Format = None,
+    tokenised: Annotated[bool, Option("--tokenised", help="With a tagger, split text at spaces only.")] = False,
     raw: Annotated[bool, Option("--raw", help="Do not guard text that a spreadsheet would run as a formula.")] = False,
     as_json: Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Write each row's class, cluster or state, and how sure that is, as CSV.
+    """Write each row's class, cluster or state, and how sure that is, as CSV; or tag sentences.
 
     Example: oddsmith predict churn.odds new.csv --keep customerID --why 3
     """
@@ -66,9 +72,14 @@ def predict(
     sequential = {"--filter": online or None, "--steps": steps, "--start": start, "--case": case, "--state": state}
     sequential |= {"--time": time, "--lines": lines, "--split": split, "--characters": characters or None}
     sequential |= {"--each-step": each_step or None}
+    sequential |= {"--marginals": marginals or None, "--spans": spans or None, "--n-best": n_best}
+    sequential |= {"--format": form, "--tokenised": tokenised or None}
     given |= {flag: value for flag, value in sequential.items() if value is not None}
     request, predictor = Request(data, reading, keep or (), given), predictor_of(fitted)
     request.refuse_other_flags(predictor.PREDICT_FLAGS, type(fitted).__name__)
+    if not as_json and hasattr(predictor, "writes_text") and predictor.writes_text(request, output):
+        predictor.write_text(fitted, request, output)
+        return
     result = predictor.predict(fitted, request)
     if not isinstance(result, pa.Table):
         if not as_json and str(output or "-") == "-":

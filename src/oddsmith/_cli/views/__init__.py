@@ -19,7 +19,9 @@ _BY_MODEL = {
 }
 _PREDICTORS = {
     "BestClassifier": "predictions",
+    "CRF": "tagged_text",
     "HMM": "hidden_states",
+    "HMMTagger": "tagged_text",
     "KMeans": "memberships",
     "LogisticRegression": "predictions",
     "MarkovChain": "chain_predictions",
@@ -37,7 +39,8 @@ def predictor_of(model: object) -> Any:
     """Return the module that reads rows for a model and writes its answers.
 
     It has `predict(model, request)`, which returns an Arrow table or yields its parts as they are ready, and
-    `PREDICT_FLAGS`, the optional flags it takes.
+    `PREDICT_FLAGS`, the optional flags it takes. One that can answer in the input's own format also has
+    `writes_text(request, output)` and `write_text(model, request, output)`.
     """
     if (name := type(model).__name__) not in _PREDICTORS:
         raise DataError(f"the file holds a {name}, which predict does not work on")

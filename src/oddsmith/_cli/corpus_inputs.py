@@ -1,0 +1,58 @@
+"""From the command line's files and flags to sentences and tags."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith._cli.flags import Reading
+from oddsmith._data.corpus_layout import Layout
+from oddsmith._data.sentences import Sentences, Tags, as_tags, offsets_of
+from oddsmith._errors import DataError, OptionError
+from oddsmith._files.corpora import read_corpus
+from oddsmith._files.corpus import Corpus
+from oddsmith._models.tagging.tagger import Tagger
+from oddsmith._progress import task
+
+
+def read_corpora(data: Sequence[str], reading: Reading, layout: Layout, trained: Layout | None = None) -> list[Corpus]:
+    for field in fields(Reading):
+        if field.name not in ("encoding", "skip", "jobs") and getattr(reading, field.name) not in (None, []):
+            flag = "--as" if field.name == "kinds" else "--" + field.name.replace("_", "-")
+            raise OptionError(f"{flag} is for tables; a file of sentences takes --format, --encoding and --skip")
+    with task("Reading"):
+        return [
+            read_corpus(s, layout, trained=trained, encoding=reading.encoding, skip=reading.skip or 0) for s in data
+        ]
+
+
+def corpora_for(
+    model: Tagger, data: Sequence[str], reading: Reading, form: Any, target: str | None = None, *, tagged: bool = True
+) -> list[Corpus]:
+    """Read files with the columns that a model was trained on."""
+    if not model._n_columns:
+        raise DataError("this model was trained on features made in Python, so it cannot read words from a file")
+    layout = Layout(form and form.value, tag=target, width=model._n_columns, tagged=tagged)
+    return read_corpora(data, reading, layout, model._fitted.layout)
+
+
+def joined_sentences(corpora: Sequence[Corpus]) -> Sentences:
+    parts = [corpus.sentences for corpus in corpora]
+    for corpus in corpora:
+        if len(corpus.sentences.columns) != len(parts[0].columns):
+            raise DataError(f"{corpus.name} and {corpora[0].name} have different columns; choose some with --columns")
+    columns = (pa.concat_arrays(pieces) for pieces in zip(*(part.columns for part in parts), strict=True))
+    return Sentences(tuple(columns), offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])))
+
+
+def joined(corpora: Sequence[Corpus]) -> tuple[Sentences, Tags]:
+    """Return the sentences and the tags of files that were read as tagged."""
+    tags = [corpus.tags for corpus in corpora if corpus.tags is not None]
+    together = tags[0] if len(tags) == 1 else as_tags([sentence for part in tags for sentence in part.lists()])
+    return joined_sentences(corpora), together
+
+
+def remember_layout(model: Tagger, corpus: Corpus) -> None:
+    model._state = replace(model._fitted, layout=replace(corpus.layout, width=None))
