@@ -33,5 +33,5 @@ def contests() -> Iterator[Contest]:
         lambda: model.predict(new_words),
         lambda: [peer.tag(sentence) for sentence in new_words],
         as_accurate,
-        3,
+        7,
     )

@@ -6,6 +6,7 @@ new words resemble.
 """
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ MOST_GUESSES = 24
 _LONGEST_PREFIX = 4
 _STRENGTHS = (6.0, 1.0)
 """What the guess so far is worth, in votes, against a longer affix and against the word's other cases."""
-_BLOCK = 4_096
+_BLOCK = 1_024
 _DIGIT = re.compile(r"\d")
 
 
@@ -42,23 +43,23 @@ class Spelling:
 
     def of_known(self, floors: Floats) -> csr_array:
         """Return the guess at each training word that the other words give."""
-        return self._guess(self._known, self._own, floors)
+        return self._guess(self._known.__getitem__, self._own, floors)
 
     def of_new(self, words: pa.LargeStringArray, floor: float) -> csr_array:
         """Return P(tag | spelling) for the tags that have at least `floor` times the highest probability."""
         nothing = csr_array((len(words), len(self.prior)))
-        return self._guess(self._clues_of(words, add=False), nothing, np.full(len(words), floor))
+        return self._guess(lambda rows: self._clues_of(words[rows], add=False), nothing, np.full(len(words), floor))
 
-    def _guess(self, clues: Codes, own: csr_array, floors: Floats) -> csr_array:
+    def _guess(self, clues: Callable[[slice], Codes], own: csr_array, floors: Floats) -> csr_array:
         def guess(rows: slice) -> csr_array:
-            shape = len(clues[rows]), min(MOST_GUESSES, len(self.prior))
+            shape = len(floors[rows]), min(MOST_GUESSES, len(self.prior))
             tags, chances = np.zeros(shape, np.int32), np.zeros(shape)
-            evidence = clues[rows], self._n_prefixes, self._votes, csr_parts(own[rows]), self.prior
+            evidence = clues(rows), self._n_prefixes, self._votes, csr_parts(own[rows]), self.prior
             guess_tags(*evidence, _STRENGTHS, floors[rows], tags, chances)
             kept = chances > 0
             return sparse_rows(chances[kept], tags[kept], np.append(0, kept.sum(axis=1).cumsum()), len(self.prior))
 
-        parts = map_ordered(guess, blocks(len(clues), _BLOCK))
+        parts = map_ordered(guess, blocks(len(floors), _BLOCK))
         guesses = parts[0] if len(parts) == 1 else vstack(parts, format="csr")
         guesses.sort_indices()
         return guesses
