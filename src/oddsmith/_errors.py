@@ -2,7 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 
@@ -30,8 +32,24 @@ class OddsmithWarning(UserWarning):
     """The work went on, but something in the data deserves a look."""
 
 
+_diverted: ContextVar[Callable[[str], None] | None] = ContextVar("diverted", default=None)
+
+
+@contextmanager
+def diverting(receiver: Callable[[str], None]) -> Iterator[None]:
+    """Send the block's warnings to `receiver` in place of Python's `warnings`."""
+    token = _diverted.set(receiver)
+    try:
+        yield
+    finally:
+        _diverted.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue an `OddsmithWarning` that points at the first caller outside this package."""
+    if receiver := _diverted.get():
+        receiver(message)
+        return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("oddsmith."):

@@ -110,7 +110,7 @@ Variables: TypeAlias = Sequence[Variable]
 
 
 def find_variable(name: object, variables: Variables) -> int:
-    return find_column(str(name), [variable.name for variable in variables])
+    return find_column(str(name), [variable.name for variable in variables], "variable")
 
 
 @dataclass(frozen=True, eq=False)

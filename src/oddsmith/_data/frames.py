@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, issparse
 
 from oddsmith._data.cells import Cells
 from oddsmith._data.matrix import Matrix, positional_names
+from oddsmith._data.partitions import is_dask
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, listing, quote
 
@@ -34,6 +35,8 @@ def as_frame(data: Any, *, allow_empty: bool = False) -> Frame:
 def _wrap(data: Any) -> Frame:
     if isinstance(data, Table | Matrix):
         return data
+    if is_dask(data):
+        raise DataError("this call needs the data in memory, not a Dask collection; call .compute() on it first")
     if issparse(data):
         return _from_sparse(data)
     if data is None or isinstance(data, str | bytes | set | frozenset) or np.isscalar(data):

@@ -33,11 +33,11 @@ def match_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int | Non
     return positions
 
 
-def find_column(wanted: str, names: Sequence[str]) -> int:
+def find_column(wanted: str, names: Sequence[str], noun: str = "column") -> int:
     """Return the position of one column, or raise an error that lists the names there are."""
     [position] = match_columns([wanted], names)
     if position is None:
         close = difflib.get_close_matches(wanted, names, n=1)
         hint = f" Did you mean {quote(close[0])}?" if close else ""
-        raise DataError(f"there is no column {quote(wanted)}.{hint} The columns are {listing(names, 30)}")
+        raise DataError(f"there is no {noun} {quote(wanted)}.{hint} The {noun}s are {listing(names, 30)}")
     return position

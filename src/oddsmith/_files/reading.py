@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from oddsmith._data.joining import join_tables
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError
 from oddsmith._files.arff import read_arff
 from oddsmith._files.delimited import read_delimited
 from oddsmith._files.folder import read_folder
-from oddsmith._files.joining import join_tables
 from oddsmith._files.jsonlines import read_json
 from oddsmith._files.lines import is_plain_text, read_lines
 from oddsmith._files.options import ReadOptions

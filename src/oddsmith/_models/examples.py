@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._data.frames import Frame, as_frame
+from oddsmith._data.joining import join_frames
 from oddsmith._data.labels import Label, Labels, Target, as_labels, as_weights, spell
 from oddsmith._data.levels import near_duplicates
 from oddsmith._errors import DataError, counted, listing, warn
@@ -29,17 +30,36 @@ class Examples:
         """Check the input. Rows without a label are left out with a warning, and rows of weight 0 without one."""
         frame = as_frame(X)
         labels = read_labels(y, frame.n_rows)
-        weights = as_weights(sample_weight, frame.n_rows)
-        if len(unlabelled := np.flatnonzero(labels.codes < 0)) == frame.n_rows:
+        if not (labels.codes >= 0).any():
             raise DataError("no row has a label: every value of the target is missing or NaN")
-        if len(unlabelled) and not keep_unlabelled:
+        if (examples := cls.some(frame, labels, sample_weight, keep_unlabelled=keep_unlabelled)) is None:
+            raise DataError("every sample_weight is zero, which leaves no rows")
+        return examples
+
+    @classmethod
+    def some(cls, X: Any, y: Any, sample_weight: Any = None, *, keep_unlabelled: bool = False) -> "Examples | None":
+        """As `of`, for a part of the data, which may be left with no labelled row."""
+        frame = as_frame(X)
+        labels = read_labels(y, frame.n_rows)
+        weights = as_weights(sample_weight, frame.n_rows)
+        if len(unlabelled := np.flatnonzero(labels.codes < 0)) and not keep_unlabelled:
             place = frame.cells(0).origin.place(int(unlabelled[0]))
             warn(f"left out {counted(len(unlabelled), 'row')} with no label; the first is {place}")
             weights[unlabelled] = 0.0
-        if not weights[labels.codes >= 0].any():
-            raise DataError("every sample_weight is zero, which leaves no rows")
+        if not weights.any(where=labels.codes >= 0):
+            return None
         examples = cls(frame, labels, weights)
         return examples if weights.all() else examples.take(np.flatnonzero(weights))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        target = all_classes([part.labels.target for part in parts])
+        labels = Labels(np.concatenate([known_classes(part.labels, target) for part in parts]), target)
+        return cls(join_frames([part.frame for part in parts]), labels, np.concatenate([p.weights for p in parts]))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.weights)
 
     @property
     def membership(self) -> Membership:
@@ -53,6 +73,11 @@ class Examples:
         point_out_similar(classes)
         if 20 < len(self.weights) < 2 * len(classes):
             warn(f"there are {len(classes):,} classes in {len(self.weights):,} rows; is the target an id or a number?")
+
+
+def all_classes(targets: Sequence[Target]) -> Target:
+    """Return the classes that any part of the data has."""
+    return targets[0].extended([label for target in targets[1:] for label in target.classes])
 
 
 def point_out_similar(classes: Sequence[Label]) -> None:

@@ -1,4 +1,4 @@
-"""Putting the rows of several files into one table."""
+"""Putting the rows of several files, or parts, into one frame."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,12 +6,31 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array, vstack
 
 from oddsmith._data.cells import Cells, Origin
 from oddsmith._data.distinct import PADDING, as_strings
+from oddsmith._data.frames import Frame
+from oddsmith._data.matrix import Matrix
 from oddsmith._data.names import match_columns
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, listing
+
+
+def join_frames(frames: Sequence[Frame]) -> Frame:
+    """Return the rows of parts of one data set."""
+    matrices = [frame for frame in frames if isinstance(frame, Matrix)]
+    if len(matrices) < len(frames):
+        tables = [f if isinstance(f, Table) else _as_table(f) for f in frames]
+        return join_tables(tables, ["the first part", *["a later part"] * (len(frames) - 1)])
+    if len(widths := {len(matrix.names) for matrix in matrices}) > 1:
+        raise DataError(f"the parts of the data have different numbers of columns: {listing(sorted(widths))}")
+    values = [matrix.values for matrix in matrices]
+    return Matrix(csr_array(vstack(values, "csr")) if matrices[0].is_sparse else np.concatenate(values))
+
+
+def _as_table(matrix: Matrix) -> Table:
+    return Table(tuple(map(matrix.cells, range(len(matrix.names)))), matrix.n_rows, named=False)
 
 
 def join_tables(tables: Sequence[Table], sources: Sequence[str]) -> Table:
@@ -20,13 +39,16 @@ def join_tables(tables: Sequence[Table], sources: Sequence[str]) -> Table:
         return tables[0]
     lead = next((k for k, table in enumerate(tables) if table.named), 0)
     names = tables[lead].names
-    aligned = [_align(table, source, names, sources[lead]) for table, source in zip(tables, sources, strict=True)]
+    aligned = [
+        align_columns(table, source, names, sources[lead]) for table, source in zip(tables, sources, strict=True)
+    ]
     origin = _join_origins([table.columns[0].origin for table in tables], [table.n_rows for table in tables])
     columns = tuple(_join_column(name, [cells[j] for cells in aligned], origin) for j, name in enumerate(names))
     return Table(columns, sum(table.n_rows for table in tables), tables[lead].named, tables[lead].declared)
 
 
-def _align(table: Table, source: str, names: Sequence[str], lead: str) -> list[Cells]:
+def align_columns(table: Table, source: str, names: Sequence[str], lead: str) -> list[Cells]:
+    """Return a table's columns in the order of another's names."""
     if not table.named:
         if len(table.columns) != len(names):
             raise DataError(f"{source} has {len(table.columns)} columns and no header, but {lead} has {len(names)}")
@@ -44,13 +66,13 @@ def _align(table: Table, source: str, names: Sequence[str], lead: str) -> list[C
 
 
 def _join_origins(origins: Sequence[Origin], sizes: Sequence[int]) -> Origin:
-    files: list[str] = []
+    files: dict[str, int] = {}
     file_of_row, lines = [], []
     for origin, size in zip(origins, sizes, strict=True):
         own = np.zeros(size, dtype=np.int64) if origin.file_of_row is None else origin.file_of_row
-        file_of_row.append(own + len(files))
-        lines.append(np.arange(1, size + 1) if origin.lines is None else origin.lines)
-        files += origin.files
+        numbers = [files.setdefault(name, len(files)) for name in origin.files]
+        file_of_row.append(np.array(numbers or [0])[own])
+        lines.append(np.arange(size) + bool(origin.files) if origin.lines is None else origin.lines)
     units = {origin.unit for origin in origins}
     unit = units.pop() if len(units) == 1 else "line or row"
     return Origin(tuple(files), np.concatenate(file_of_row), np.concatenate(lines), unit)

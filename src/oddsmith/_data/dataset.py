@@ -1,0 +1,158 @@
+"""Rows in parts, with the two bounded views that a fit needs of them: the first rows, and a fair sample."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._arrays import Indices
+from oddsmith._parts.base import Parts, Result, Whole, no_rows
+from oddsmith._parts.store import size_of
+
+HEAD_ROWS = 100_000
+SAMPLE_ROWS = 60_000
+_FEWEST_ROWS = 3_000
+_MOST_BYTES = 128 << 20
+"""Of the head, and of the sample. Long rows make both shorter."""
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SLACK = 200
+"""Of the first n keys, the number below a bound is within 3 ln n of what its share would give."""
+
+
+class Batch(Protocol):
+    """Some rows, or sequences, with whatever goes with each."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def take(self, rows: Indices) -> Self: ...
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self: ...
+
+
+Rows = TypeVar("Rows", bound=Batch)
+
+
+def _keys(numbers: Indices) -> NDArray[np.uint64]:
+    """Multiples of the golden ratio: the rows with the lowest are spread evenly, and in step with no period."""
+    return numbers.astype(np.uint64) * _GOLDEN
+
+
+def _lowest(numbers: Indices, count: int) -> Indices:
+    """Return the places, in order, of the rows with the lowest keys."""
+    return np.sort(np.argsort(_keys(numbers), kind="stable")[:count])
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Generic[Rows]):
+    """Rows from all along the data, in their order. Which they are does not depend on how it is cut into parts."""
+
+    rows: Rows
+    numbers: Indices
+    """Each one's place in the data."""
+    n_rows: int
+    """In the data."""
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.numbers) == self.n_rows
+
+    @cached_property
+    def main(self) -> Indices:
+        """The places in `rows` of those to learn from: all of small data, and else five sixths."""
+        return _lowest(self.numbers, self.n_rows if self.is_whole else len(self.numbers) * 5 // 6)
+
+    @property
+    def spare(self) -> Indices:
+        """The others, to test on."""
+        return np.setdiff1d(np.arange(len(self.numbers)), self.main)
+
+    @classmethod
+    def of(cls, start: int, rows: Rows, size: int) -> "Sample[Rows]":
+        """Return those of a part's rows that the rows before it have not already put out of the running."""
+        end = start + rows.n_rows
+        numbers = np.arange(start, end)
+        if end > size:
+            numbers = numbers[_keys(numbers) <= np.uint64(min(((size + _SLACK) << 64) // end, 2**64 - 1))]
+            numbers = numbers[_lowest(numbers, size)]
+        return cls(rows if len(numbers) == rows.n_rows else rows.take(numbers - start), numbers, rows.n_rows)
+
+    @classmethod
+    def joined(cls, samples: Sequence["Sample[Rows]"], size: int) -> "Sample[Rows]":
+        filled = [sample for sample in samples if len(sample.numbers)] or samples[:1]
+        rows, numbers = filled[0].rows.joined([s.rows for s in filled]), np.concatenate([s.numbers for s in filled])
+        if len(numbers) > size:
+            kept = _lowest(numbers, size)
+            rows, numbers = rows.take(kept), numbers[kept]
+        return cls(rows, numbers, sum(sample.n_rows for sample in samples))
+
+
+class Dataset(Generic[Rows]):
+    def __init__(self, parts: Parts[Rows]) -> None:
+        """No part may be without rows. Those on a cluster should be kept, since several passes follow."""
+        self.parts = parts
+        self._sample: Sample[Rows] | None = None
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.parts, Whole)
+
+    def _rows_within_bytes(self, rows: Rows, most: int) -> int:
+        if rows.n_rows <= _FEWEST_ROWS:
+            return most
+        # Coarse steps, so that the way the rows are stored seldom matters.
+        each = size_of(rows.take(np.arange(_FEWEST_ROWS))) / _FEWEST_ROWS
+        return max(_FEWEST_ROWS, most >> max(0, int(np.ceil(np.log2(most * each / _MOST_BYTES)))))
+
+    @cached_property
+    def head(self) -> Rows:
+        """The first rows, from which the columns' kinds are fixed; of data in memory, all of it."""
+        if self.in_memory:
+            return self.parts.first
+        taken: list[Rows] = []
+        n_rows = n_bytes = 0
+        for rows in self.parts.map(_first_rows):
+            taken.append(rows)
+            n_rows, n_bytes = n_rows + rows.n_rows, n_bytes + size_of(rows)
+            if n_rows >= HEAD_ROWS or (n_bytes >= _MOST_BYTES and n_rows > _FEWEST_ROWS):
+                break
+        if not taken:
+            raise no_rows()
+        return _first_rows(taken[0].joined(taken))
+
+    def reduce(
+        self, work: Callable[[Rows], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
+    ) -> Result:
+        """Make a pass as `Parts.reduce` does, and draw the sample on the way."""
+        if self._sample is not None:
+            return self.parts.reduce(work, combine, description)
+        size = self._rows_within_bytes(self.head, SAMPLE_ROWS)
+
+        def both(part: tuple[int, Rows]) -> tuple[Result, Sample[Rows]]:
+            return work(part[1]), Sample.of(*part, size)
+
+        def joined(pairs: Sequence[tuple[Result, Sample[Rows]]]) -> tuple[Result, Sample[Rows]]:
+            return combine([result for result, _ in pairs]), Sample.joined([sample for _, sample in pairs], size)
+
+        result, self._sample = self.parts.numbered(_n_rows).reduce(both, joined, description)
+        return result
+
+    @property
+    def sample(self) -> Sample[Rows]:
+        """At most `SAMPLE_ROWS` rows. It takes a pass, unless `reduce` has made one."""
+        if self._sample is None:
+            self.reduce(_n_rows, sum, "Sampling")
+        assert self._sample is not None
+        return self._sample
+
+
+def _n_rows(rows: Any) -> int:
+    return rows.n_rows
+
+
+def _first_rows(rows: Rows) -> Rows:
+    return rows if rows.n_rows <= HEAD_ROWS else rows.take(np.arange(HEAD_ROWS))

@@ -1,0 +1,139 @@
+"""Taking Dask data frames, arrays and bags as `X`. Dask is imported only if one is given."""
+
+import functools
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from oddsmith._errors import DataError, OddsmithWarning, counted, diverting
+from oddsmith._parallel import threads
+from oddsmith._parts.base import Parts, Whole
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask") and hasattr(value, "npartitions")
+
+
+def as_parts(X: Any, **beside: Any) -> Parts[tuple[Any, ...]]:
+    """Return tuples of a part of `X` and the same rows of each other argument, such as `y`, which may be None."""
+    if not is_dask(X):
+        if lazy := [name for name, value in beside.items() if is_dask(value)]:
+            raise DataError(f"{lazy[0]} is a Dask collection but X is not; call {lazy[0]}.compute()")
+        return Whole((X, *beside.values()))
+    from oddsmith._parts.cluster import OnCluster
+
+    tasks = _partitions(X)
+    others = (_alongside(name, value, X, tasks) for name, value in beside.items())
+    return OnCluster.of_partitions(tasks, *others).map(_unless_empty)
+
+
+def _length(partition: Any) -> int:
+    return partition.shape[0] if hasattr(partition, "shape") else len(partition)
+
+
+def _unless_empty(pieces: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    return pieces if _length(pieces[0]) else None
+
+
+def _partitions(collection: Any) -> list[Any]:
+    if hasattr(collection, "rechunk"):
+        wide = {axis: -1 for axis in range(1, collection.ndim) if collection.numblocks[axis] > 1}
+        return list((collection.rechunk(wide) if wide else collection).to_delayed().ravel())
+    return list(collection.to_delayed())
+
+
+def _alongside(name: str, value: Any, X: Any, tasks: list[Any]) -> list[Any]:
+    """Cut an argument as `X` is cut."""
+    from dask.base import compute
+    from dask.delayed import delayed
+
+    from oddsmith._parts.cluster import constant
+
+    if value is None or np.isscalar(value):
+        return [value] * len(tasks)
+    is_array = hasattr(value, "rechunk") and not np.isnan(value.shape[0])
+    if is_dask(value) and not is_array:
+        if value.npartitions != len(tasks):
+            raise DataError(
+                f"X has {counted(len(tasks), 'partition')}, but {name} has {value.npartitions}; "
+                "take both from one collection, so that their rows match"
+            )
+        return _partitions(value)
+    is_known = hasattr(X, "rechunk") and not np.isnan(X.shape[0])
+    lengths = X.chunks[0] if is_known else compute(*(delayed(_count)(task) for task in tasks))
+    if sum(lengths) != len(value):
+        raise DataError(f"X has {counted(sum(lengths), 'row')}, but {name} has {len(value):,}")
+    if is_array:
+        return _partitions(value.rechunk({0: tuple(lengths)}))
+    return [constant(getattr(value, "iloc", value)[a:b]) for a, b in pairwise(np.cumsum([0, *lengths]))]
+
+
+def _count(partition: Any) -> int:
+    return _length(_listed(partition))
+
+
+def _listed(partition: Any) -> Any:
+    return partition if hasattr(partition, "__len__") else list(partition)
+
+
+def by_partition(method: Method) -> Method:
+    """Let a method that answers each row of `X` take a Dask collection, and return a lazy one.
+
+    An array of answers becomes a Dask array, and a list a bag.
+    """
+
+    @functools.wraps(method)
+    def call(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *arguments, **options)
+        from dask.array import concatenate, from_delayed
+        from dask.bag import from_delayed as bag_of
+        from dask.delayed import delayed
+
+        from oddsmith._parts.cluster import constant
+
+        def answer(partition: Any) -> Any:
+            return getattr(self, method.__name__)(partition, *arguments, **options)
+
+        # A few rows show the answers' type, and raise now what every partition would raise later.
+        none = as_parts(X).map(lambda part: answer(getattr(part[0], "iloc", part[0])[:1])[:0]).first
+        shared = constant((answer, none))
+        tasks = [delayed(_answer)(shared, task) for task in _partitions(X)]
+        if not isinstance(none, np.ndarray):
+            return bag_of(tasks)
+        lengths = X.chunks[0] if hasattr(X, "rechunk") else [np.nan] * len(tasks)
+        chunks = (from_delayed(t, (n, *none.shape[1:]), meta=none) for t, n in zip(tasks, lengths, strict=True))
+        return concatenate(list(chunks))
+
+    return cast(Method, call)
+
+
+def _answer(shared: tuple[Callable[[Any], Any], Any], partition: Any) -> Any:
+    from distributed import warn
+
+    (answer, none), partition = shared, _listed(partition)
+    # The caller computes this task, so only Dask can bring a warning back.
+    with threads(1), diverting(lambda message: warn(message, OddsmithWarning)):
+        return answer(partition) if _length(partition) else none
+
+
+def summed(method: Method) -> Method:
+    """Let a method that totals over the rows of `X`, and perhaps of `y`, take Dask collections."""
+
+    @functools.wraps(method)
+    def call(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *arguments, **options)
+        beside = dict(zip(method.__code__.co_varnames[2:], arguments, strict=False)) | options
+
+        def total(part: tuple[Any, ...]) -> Any:
+            return getattr(self, method.__name__)(part[0], **dict(zip(names, part[1:], strict=True)))
+
+        names = list(beside)
+        return as_parts(X, **beside).reduce(total, sum)
+
+    return cast(Method, call)

@@ -1,0 +1,81 @@
+"""What any collection of parts can do, and the plain case of one part in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from oddsmith._errors import DataError
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+FAN_IN = 4
+"""How many neighbouring results are combined at once. The tree depends on the number of parts alone."""
+
+
+class Parts(ABC, Generic[Part]):
+    """An ordered collection that can be passed over again and again, and need not fit in memory.
+
+    Work may run in another process, so it must pickle, hold no data but its parameters, and change nothing. Work that
+    returns None leaves its part empty, and empty parts are skipped. Warnings and notes reach the caller, each once.
+    """
+
+    @abstractmethod
+    def map(self, work: Callable[[Part], Result | None]) -> "Parts[Result]":
+        """Return the results as parts. Unless they are `kept`, the work is done again on each pass."""
+
+    @abstractmethod
+    def reduce(
+        self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
+    ) -> Result:
+        """Make one pass. `combine` gets two or more results of neighbours, in order. A description shows progress."""
+
+    @abstractmethod
+    def kept(self) -> "Parts[Part]":
+        """Return the same parts, made once and stored for many passes: in memory, on disk or on the workers."""
+
+    @abstractmethod
+    def numbered(self, length: Callable[[Part], int]) -> "Parts[tuple[int, Part]]":
+        """Return each part after the total length of those before it."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Part]:
+        """Bring the parts here, in order and a few at a time."""
+
+    @cached_property
+    def first(self) -> Part:
+        for part in self:
+            return part
+        raise no_rows()
+
+
+def no_rows() -> DataError:
+    return DataError("there are no rows to use: every part of the data is empty, or has no label or no weight")
+
+
+@dataclass(frozen=True, eq=False)
+class Whole(Parts[Part]):
+    """Data in memory. Work is done at once, and may use every thread."""
+
+    value: Part
+
+    def map(self, work: Callable[[Part], Result | None]) -> "Whole[Result]":
+        if (result := work(self.value)) is None:
+            raise no_rows()
+        return Whole(result)
+
+    def reduce(
+        self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
+    ) -> Result:
+        return work(self.value)
+
+    def kept(self) -> "Whole[Part]":
+        return self
+
+    def numbered(self, length: Callable[[Part], int]) -> "Whole[tuple[int, Part]]":
+        return Whole((0, self.value))
+
+    def __iter__(self) -> Iterator[Part]:
+        yield self.value

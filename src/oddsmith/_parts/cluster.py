@@ -1,0 +1,134 @@
+"""Parts that are Dask tasks. They stay where they were made, and only results travel."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from pickle import PicklingError
+from typing import Any
+
+from dask.base import compute, persist
+from dask.delayed import delayed
+
+from oddsmith._errors import OddsmithError
+from oddsmith._parallel import threads
+from oddsmith._parts.base import FAN_IN, Part, Parts, Result, no_rows
+from oddsmith._parts.remarks import Relay, Remark, gathering
+from oddsmith._parts.store import size_of
+from oddsmith._progress import task
+
+_MOST_FETCHED = 16
+
+
+@dataclass(frozen=True, eq=False)
+class _Done:
+    """What every task gives."""
+
+    value: Any
+    remarks: tuple[Remark, ...] = ()
+    label: str = ""
+    """Put before each message, where the rows cannot say which file they came from."""
+    error: OddsmithError | None = None
+    """Bad input travels as a value: raised in a task, it would fill the worker's log with a traceback."""
+
+    def __sizeof__(self) -> int:
+        """Workers spill to disk by this figure."""
+        try:
+            return size_of(self.value)
+        except (PicklingError, AttributeError, TypeError):
+            # Dask's own pickler takes more than Python's does.
+            return 0
+
+
+def constant(value: Any) -> Any:
+    """Return a task that holds a value, which is then sent once however many tasks use it, and never looked into."""
+    return delayed(partial(_itself, value))()
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _apply(work: Callable[[Any], Any], part: _Done) -> _Done:
+    if part.value is None:
+        return part
+    with threads(1), gathering() as remarks:
+        try:
+            value = work(part.value)
+        except OddsmithError as error:
+            return replace(part, value=None, error=type(error)(part.label + str(error)))
+    labelled = (remark._replace(message=part.label + remark.message) for remark in remarks)
+    return replace(part, value=value, remarks=(*part.remarks, *labelled))
+
+
+def _combine(combine: Callable[[Sequence[Any]], Any], *parts: _Done) -> _Done:
+    values = [part.value for part in parts if part.value is not None]
+    remarks = tuple(dict.fromkeys(remark for part in parts for remark in part.remarks))
+    if error := next((part.error for part in parts if part.error), None):
+        return _Done(None, remarks, error=error)
+    return _apply(combine, _Done(values, remarks)) if len(values) > 1 else _Done(next(iter(values), None), remarks)
+
+
+def _partition(number: int, *pieces: Any) -> _Done:
+    # A bag's partition may be an iterator, which could be read only once.
+    return _Done(tuple(list(p) if isinstance(p, Iterator) else p for p in pieces), label=f"partition {number}: ")
+
+
+def _after(start: int, part: _Done) -> _Done:
+    return part if part.value is None else replace(part, value=(start, part.value))
+
+
+class OnCluster(Parts[Part]):
+    """Every task keeps its recipe, so Dask makes again what a dead worker held."""
+
+    def __init__(self, tasks: Sequence[Any], relay: Relay | None = None) -> None:
+        self._tasks, self._relay = tasks, relay or Relay()
+
+    @classmethod
+    def of_values(cls, values: Iterable[Any]) -> "OnCluster[Any]":
+        return cls([constant(_Done(value)) for value in values])
+
+    @classmethod
+    def of_partitions(cls, *columns: Sequence[Any]) -> "OnCluster[Any]":
+        """Each part is a tuple, with one partition from each list of tasks."""
+        return cls([delayed(_partition)(i, *pieces) for i, pieces in enumerate(zip(*columns, strict=True))])
+
+    def _fetch(self, tasks: Sequence[Any]) -> list[Any]:
+        results = compute(*tasks)
+        for done in results:
+            self._relay.hear(done.remarks)
+            if done.error:
+                raise done.error
+        return [done.value for done in results]
+
+    def map(self, work: Callable[[Part], Result | None]) -> "OnCluster[Result]":
+        shared = constant(work)
+        return OnCluster([delayed(_apply)(shared, part) for part in self._tasks], self._relay)
+
+    def reduce(
+        self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
+    ) -> Result:
+        level, shared = self.map(work)._tasks, constant(combine)
+        while len(level) > 1:
+            level = [delayed(_combine)(shared, *level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+        with task(description or "Passing over the data"):
+            results = self._fetch(level)
+        self._relay.conclude()
+        if not results or results[0] is None:
+            raise no_rows()
+        return results[0]
+
+    def kept(self) -> "OnCluster[Part]":
+        return OnCluster(persist(*self._tasks), self._relay)
+
+    def numbered(self, length: Callable[[Part], int]) -> "OnCluster[tuple[int, Part]]":
+        """This takes a pass of its own, so keep the parts first."""
+        starts = accumulate((n or 0 for n in self._fetch(self.map(length)._tasks)), initial=0)
+        return OnCluster([delayed(_after)(n, part) for n, part in zip(starts, self._tasks, strict=False)], self._relay)
+
+    def __iter__(self) -> Iterator[Part]:
+        start, count = 0, 1
+        while start < len(self._tasks):
+            yield from (value for value in self._fetch(self._tasks[start : start + count]) if value is not None)
+            start, count = start + count, min(2 * count, _MOST_FETCHED)
+        self._relay.conclude()

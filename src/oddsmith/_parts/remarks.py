@@ -1,0 +1,74 @@
+"""Warnings and notes from the work on a part: gathered where it runs, and passed on without a flood."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import NamedTuple
+
+from oddsmith._errors import counted, diverting, warn
+from oddsmith._progress import Advance, listening, note
+
+_MOST_ALIKE = 3
+_SUBJECT = re.compile(r"column (?:'[^']*'|\"[^\"]*\")")
+_WORD = re.compile(r"\b[a-z]{3,}?(?=s?\b)")
+_PARTICULARS = re.compile(r"'[^']*'|\"[^\"]*\"|\([^)]*\)|^partition \d+: |\b(?:lines?|rows?) \d.*")
+
+
+class Remark(NamedTuple):
+    message: str
+    is_warning: bool
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self.remarks: list[Remark] = []
+
+    def note(self, message: str) -> None:
+        self.remarks.append(Remark(message, False))
+
+    def task(self, description: str, steps: int | None) -> AbstractContextManager[Advance]:
+        return nullcontext(lambda: None)
+
+
+@contextmanager
+def gathering() -> Iterator[list[Remark]]:
+    """Hold back the block's warnings, notes and progress. Unlike `warnings.catch_warnings`, this is safe on threads."""
+    gatherer = _Gatherer()
+    with listening(gatherer), diverting(lambda message: gatherer.remarks.append(Remark(message, True))):
+        yield gatherer.remarks
+
+
+def _topic(message: str) -> tuple[str, ...]:
+    """Return what messages share that differ only in their values, counts and places."""
+    return *_SUBJECT.findall(message)[:1], *_WORD.findall(_PARTICULARS.sub("", message))[:3]
+
+
+class Relay:
+    """Passes each remark on once however many passes make it, and of those on one topic only the first few."""
+
+    def __init__(self) -> None:
+        self._heard: set[Remark] = set()
+        self._topics: Counter[tuple[str, ...]] = Counter()
+        self._held: dict[tuple[str, ...], list[Remark]] = {}
+
+    def hear(self, remarks: Iterable[Remark]) -> None:
+        for remark in remarks:
+            if remark not in self._heard:
+                self._heard.add(remark)
+                self._topics[topic := _topic(remark.message)] += 1
+                if self._topics[topic] <= _MOST_ALIKE:
+                    _say(remark)
+                else:
+                    self._held.setdefault(topic, []).append(remark)
+
+    def conclude(self) -> None:
+        """Say how many remarks were held back in the pass that has ended."""
+        held, self._held = self._held, {}
+        for *others, last in held.values():
+            more = f" (and the like in {counted(len(others), 'more batch', 'more batches')})" if others else ""
+            _say(last._replace(message=last.message + more))
+
+
+def _say(remark: Remark) -> None:
+    (warn if remark.is_warning else note)(remark.message)

@@ -1,0 +1,76 @@
+"""Parts that are made one after another on this machine, and worked on a few at a time."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+from oddsmith._parallel import map_ordered, thread_count
+from oddsmith._parts.base import FAN_IN, Part, Parts, Result, no_rows
+from oddsmith._parts.remarks import Relay, Remark, gathering
+from oddsmith._parts.store import Store
+from oddsmith._progress import task
+
+_MOST_AT_ONCE = 16
+"""Memory is this many parts, or one a thread if that is fewer."""
+
+
+class Streamed(Parts[Part]):
+    def __init__(self, source: Callable[[], Iterable[Part]], count: int | None = None, relay: Relay | None = None):
+        """`source` starts a pass. `count` is about how many parts it gives, for showing progress."""
+        self._source, self._count, self._relay = source, count, relay or Relay()
+
+    def _results(self, work: Callable[[Part], Result | None]) -> Iterator[Result]:
+        def run(part: Part) -> tuple[Result | None, list[Remark]]:
+            with gathering() as remarks:
+                return work(part), remarks
+
+        parts = iter(self._source())
+        while wave := deque(map_ordered(run, list(islice(parts, min(thread_count(), _MOST_AT_ONCE))))):
+            while wave:
+                result, remarks = wave.popleft()
+                self._relay.hear(remarks)
+                if result is not None:
+                    yield result
+
+    def map(self, work: Callable[[Part], Result | None]) -> "Streamed[Result]":
+        return Streamed(partial(self._results, work), self._count, self._relay)
+
+    def reduce(
+        self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
+    ) -> Result:
+        levels: list[list[Result]] = [[]]
+        with task(description or "Passing over the data", self._count) as advance:
+            for result in self._results(work):
+                levels[0].append(result)
+                for height, level in enumerate(levels):
+                    if len(level) == FAN_IN:
+                        levels += [[]] if level is levels[-1] else []
+                        levels[height + 1].append(combine(level))
+                        level.clear()
+                advance()
+        self._relay.conclude()
+        if not (left := [result for level in reversed(levels) for result in level]):
+            raise no_rows()
+        return left[0] if len(left) == 1 else combine(left)
+
+    def kept(self) -> "Streamed[Part]":
+        store: Store[Part] = Store()
+        with task("Reading", self._count) as advance:
+            for part in self:
+                store.add(part)
+                advance()
+        return Streamed(store.__iter__, len(store), self._relay)
+
+    def numbered(self, length: Callable[[Part], int]) -> "Streamed[tuple[int, Part]]":
+        def source() -> Iterator[tuple[int, Part]]:
+            start = 0
+            for part in self._source():
+                yield start, part
+                start += length(part)
+
+        return Streamed(source, self._count, self._relay)
+
+    def __iter__(self) -> Iterator[Part]:
+        yield from self._source()
+        self._relay.conclude()
