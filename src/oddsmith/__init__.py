@@ -12,6 +12,7 @@ if _TYPE_CHECKING:
     from oddsmith import conjugate, families, information
     from oddsmith._drawing.drawing import draw
     from oddsmith._files.archive import load, save
+    from oddsmith._files.checkpoints import checkpoint
     from oddsmith._models.chain.analysis import Absorption, CommunicatingClass
     from oddsmith._models.chain.model import MarkovChain
     from oddsmith._models.crf.model import CRF
@@ -30,7 +31,9 @@ if _TYPE_CHECKING:
     from oddsmith._models.naive_bayes.model import NaiveBayes
     from oddsmith._models.naive_bayes.uncertainty import Parameter
     from oddsmith._models.network.model import BayesianNetwork
+    from oddsmith._models.network.sampling import Approximation
     from oddsmith._models.tagging.hmm_tagger import HMMTagger
+    from oddsmith._models.tagging.tagger import Span
     from oddsmith._selection.best import BestClassifier
     from oddsmith._selection.comparison import compare
 
@@ -40,6 +43,7 @@ __all__ = [
     "CRF",
     "HMM",
     "Absorption",
+    "Approximation",
     "BayesRule",
     "BayesianNetwork",
     "BestClassifier",
@@ -65,7 +69,9 @@ __all__ = [
     "Parameter",
     "Profile",
     "Share",
+    "Span",
     "Trait",
+    "checkpoint",
     "compare",
     "conjugate",
     "draw",
@@ -80,6 +86,7 @@ __all__ = [
 _MODULES = ("conjugate", "families", "information")
 _HOMES = {
     "Absorption": "_models.chain.analysis",
+    "Approximation": "_models.network.sampling",
     "BayesRule": "_models.joint.model",
     "BayesianNetwork": "_models.network.model",
     "BestClassifier": "_selection.best",
@@ -101,7 +108,9 @@ _HOMES = {
     "Parameter": "_models.naive_bayes.uncertainty",
     "Profile": "_models.latent.profiles",
     "Share": "_models.explanation",
+    "Span": "_models.tagging.tagger",
     "Trait": "_models.latent.profiles",
+    "checkpoint": "_files.checkpoints",
     "compare": "_selection.comparison",
     "draw": "_drawing.drawing",
     "load": "_files.archive",
