@@ -14,6 +14,7 @@ from oddsmith._arrays import Floats
 from oddsmith._errors import DataError, counted, warn
 from oddsmith._progress import Advance, task
 from oddsmith._records import require, saved
+from oddsmith._resuming import Loop
 
 Parameters = TypeVar("Parameters")
 
@@ -135,15 +136,21 @@ def climb(
     run: Run[Parameters], step: Callable[[Parameters], Step[Parameters]], until: int, enough: float, advance: Advance
 ) -> Run[Parameters]:
     """Iterate until the run stops, or has had `until` iterations in all."""
-    before = run.parameters
+    before, loop = run.parameters, Loop()
     while run.stop is None and len(run.history) < until:
-        taken, last = step(run.parameters), run.rank[1]
+        taken = step(run.parameters)
+        if kept := loop.resume(taken.objective, until, enough):
+            run = Run(kept[0], kept[1][:-1])
+            taken = step(run.parameters)
+            loop.confirm(taken.objective, kept[1][-1])
+        last = run.rank[1]
         advance()
         if not taken.objective >= last - max(enough, _ROUNDING * (1 + abs(last))):
             return replace(run, parameters=before, stop="fell")
         history = (*run.history, float(taken.objective))
         done = enough > 0 and (taken.settled or _gain_to_come(history) <= enough)
         before, run = run.parameters, Run(taken.parameters, history, "converged" if done else None, taken.degenerate)
+        loop.reached(before, history, last=done or len(history) == until)
     return run
 
 

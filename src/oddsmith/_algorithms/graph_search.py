@@ -11,6 +11,7 @@ from oddsmith._algorithms.graph_scores import Parents, Scorer
 from oddsmith._arrays import Flags
 from oddsmith._kernels.structure import ADD_OR_REMOVE, NO_MOVE, REVERSE, best_move, distant_ancestors
 from oddsmith._progress import task
+from oddsmith._resuming import Loop
 
 _TENURE = 10
 """For how many moves a pair that was changed is left alone."""
@@ -104,6 +105,9 @@ def tabu_search(scorer: Scorer, rules: Rules, start: Flags | None = None) -> Fla
     with task("Searching for the graph") as advance:
         best, kept = walk.climb(_PATIENCE)
         n_shakes, shake, last_gain = 2 * len(kept), 0, 0
+        loop = Loop()
+        if saved := loop.resume(best, kept, rules.allowed, rules.required, rules.max_parents):
+            best, kept, shake, last_gain = saved
         while shake - last_gain < n_shakes and shake < max(n_shakes, _MOST_SHAKES):
             walk.go_to(kept)
             shake += 1
@@ -112,6 +116,8 @@ def tabu_search(scorer: Scorer, rules: Rules, start: Flags | None = None) -> Fla
                 if score > best + walk.tie:
                     best, kept, last_gain = score, edges, shake
             advance()
+            loop.reached(best, kept, shake, last_gain)
+    loop.reached(best, kept, shake, last_gain, last=True)
     return kept
 
 

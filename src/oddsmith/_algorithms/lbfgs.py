@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from oddsmith._arrays import Floats
 from oddsmith._errors import DataError
 from oddsmith._kernels import descent
 from oddsmith._parallel import blocks, map_ordered
+from oddsmith._resuming import Loop
 
 Result = TypeVar("Result")
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
@@ -107,11 +108,27 @@ class _Search:
         self.x, self.trial, self.direction = np.array(start, np.float64), np.empty(self.size), np.empty(self.size)
         self.curvature = _Curvature(self.size, memory)
         self.subgradient = np.empty(len(l1))
-        self.loss, self.gradient = objective(self.x)
-        self.loss += float((l1 * np.abs(self.x)).sum()) if len(l1) else 0.0
+        self.loss, self.gradient = self._evaluate()
         self.n_evaluations = 1
         if not (np.isfinite(self.loss) and np.isfinite(self.gradient).all()):
             raise DataError("the loss is not finite at the starting weights; look for huge values or weights")
+
+    def _evaluate(self) -> tuple[float, Floats]:
+        loss, gradient = self.objective(self.x)
+        return loss + (float((self.l1 * np.abs(self.x)).sum()) if len(self.l1) else 0.0), gradient
+
+    def state(self, *, ended: bool) -> tuple[Any, ...]:
+        """Return what `restore` takes. A search that has ended needs no curvature."""
+        own, order = self.curvature, [] if ended else self.curvature.order
+        return self.x, self.loss, self.n_evaluations, own.pairs[: 2 * len(order)], own.products, order, own.scale
+
+    def restore(self, state: tuple[Any, ...]) -> float:
+        """Go to a saved point, and return the loss that is found there."""
+        own = self.curvature
+        self.x[:], self.loss, self.n_evaluations, pairs, own.products[:], own.order, own.scale = state
+        own.pairs[: len(pairs)] = pairs
+        loss, self.gradient = self._evaluate()
+        return loss
 
     @property
     def slope(self) -> Floats:
@@ -159,6 +176,7 @@ def minimise(
     memory: int = 8,
     first_step: float | None = None,
     callback: Callable[[Floats, float], bool | None] | None = None,
+    memo: dict[str, Any] | None = None,
 ) -> Minimum:
     """Minimise objective(w) + sum(l1 * |w|). For n weights it holds (32 + 8 * memory) * n bytes, 16 * n more with L1.
 
@@ -173,12 +191,17 @@ def minimise(
         memory: How many past steps shape the next.
         first_step: The inverse curvature to assume at first. By default the first step has length 1.
         callback: Gets the weights, which it must copy to keep, and the loss after each iteration. True stops.
+        memo: What the callback remembers. A checkpoint holds it, and the numbers that it has at first must match.
     """
     strengths = np.ascontiguousarray(np.full(len(start), l1), np.float64) if np.any(l1) else np.empty(0)
     search = _Search(objective, start, strengths, memory)
     history, norm = [search.loss], search.measure() if len(start) else 0.0
     search.curvature.scale = first_step or (1 / float(np.sqrt(np.square(search.slope).sum())) if norm else 1.0)
-    stop = None
+    stop, loop, memo = None, Loop(), {} if memo is None else memo
+    if kept := loop.resume(search.loss, search.x, strengths, max_iter, tol, gradient_tol, memory, *memo.values()):
+        loop.confirm(search.restore(kept[0]), search.loss)
+        history, norm, stop = kept[1], search.measure() if len(start) else 0.0, kept[2] and Stop(kept[2])
+        memo.update(kept[3])
     while stop is None:
         if norm <= gradient_tol:
             stop = Stop.GRADIENT
@@ -196,4 +219,7 @@ def minimise(
             # If even the plain gradient promises less than the tolerance, this is the minimum up to rounding.
             promised = search.curvature.scale * np.square(search.slope).sum()
             stop = Stop.PLATEAU if promised < tol * abs(search.loss) else Stop.STALLED
+        if stop is None:
+            loop.reached(search.state(ended=False), history, stop, memo)
+    loop.reached(search.state(ended=True), history, stop, memo, last=True)
     return Minimum(search.x, np.array(history), stop, norm, search.n_evaluations)

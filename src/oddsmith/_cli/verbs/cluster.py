@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from oddsmith._cli.checkpoint_flags import resumable
 from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Weight, reads_data
 from oddsmith._cli.sizes import parse_sizes
 from oddsmith._cli.terminal import say, say_json
@@ -38,6 +39,7 @@ class Covariance(StrEnum):
 
 
 @reads_data
+@resumable
 def cluster(
     data: Data,
     k: Annotated[str, Option("--k", "-k", metavar="N|A..B", help="How many clusters, or a range to compare.")] = "1..8",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from oddsmith._cli.checkpoint_flags import resumable
 from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, reads_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._cli.sizes import parse_sizes
@@ -25,6 +26,7 @@ class Criterion(StrEnum):
 
 
 @reads_data
+@resumable
 def hmm(
     data: Data,
     n_states: Annotated[

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from oddsmith._cli.checkpoint_flags import resumable
 from oddsmith._cli.corpus_flags import Format
 from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, reads_data
 from oddsmith._cli.terminal import say, say_json
@@ -18,6 +19,7 @@ class ModelName(StrEnum):
 
 
 @reads_data
+@resumable
 def tagger(
     data: Data,
     output: ModelOutput = None,

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from oddsmith._cli.checkpoint_flags import resumable
 from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Target, Weight, reads_data
 from oddsmith._cli.terminal import say, say_json
 from oddsmith._errors import OptionError, quote
@@ -33,6 +34,7 @@ def _logistic(*names: str, help: str, **details: Any) -> Any:
 
 
 @reads_data
+@resumable
 def train(
     data: Data,
     target: Target,

@@ -93,17 +93,17 @@ class _EarlyStop:
             raise DataError("no token of the development set has one of the training tags, so it can decide nothing")
         self._by_spans = split_tags(tags.names) is not None and (known != -1).all()
         self._names, self._placement, self._allowed = tags.names, placement, allowed
-        self.scores: list[float] = []
-        self.weights: Floats | None = None
+        self.memo: trainers.Memo = {"truth": known, "scores": (), "weights": ()}
 
     def waited(self, weights: Floats) -> int:
         """Score these weights, and return for how many iterations the best score has stood."""
         decoder = FieldDecoder(self._features, self._placement, weights, self._allowed)
         result = score_tags(self._truth, Tags(self._names, decoder.best(), decoder.offsets))
-        self.scores.append(result.f1 if self._by_spans and result.f1 is not None else result.accuracy)
-        if self.scores[-1] == (best := max(self.scores)):
-            self.weights = weights
-        return len(self.scores) - 1 - self.scores.index(best) if best else 0
+        score = result.f1 if self._by_spans and result.f1 is not None else result.accuracy
+        scores = self.memo["scores"] = (*self.memo["scores"], score)
+        if score == (best := max(scores)):
+            self.memo["weights"] = weights
+        return len(scores) - 1 - scores.index(best) if best else 0
 
 
 def _without_untagged(features: Features, tags: Tags) -> tuple[Features, Tags]:
@@ -126,6 +126,8 @@ def fit(
     features, tags = _without_untagged(features, tags)
     problem = Problem.of(features, len(source), tags.codes, allowed, settings)
     early = None if dev is None else _EarlyStop(source, *dev, tags, problem.placement, allowed)
+    memo: trainers.Memo = early.memo if early else {"scores": (), "weights": ()}
+    memo["patience"] = settings.patience
     with task("Training the CRF") as advance:
 
         def watch(weights: Callable[[], Floats]) -> bool:
@@ -133,17 +135,15 @@ def fit(
             return early is not None and early.waited(weights()) >= settings.patience
 
         if settings.algorithm == "sgd":
-            trained = trainers.by_sgd(problem, settings, watch, rng)
+            trained = trainers.by_sgd(problem, settings, watch, memo, rng)
         else:
-            trained = trainers.by_lbfgs(problem, settings, watch)
+            trained = trainers.by_lbfgs(problem, settings, watch, memo)
     if trained.stop == "max_iter" and settings.algorithm == "lbfgs" and not settings.is_capped and settings.tol:
         warn(f"the CRF had not converged after {settings.max_iter:,} iterations; raise l2 or max_iter")
-    placement, weights, kept = problem.placement.pruned(
-        trained.weights if early is None or early.weights is None else early.weights
-    )
+    placement, weights, kept = problem.placement.pruned(memo["weights"] if len(memo["weights"]) else trained.weights)
     if len(source) and not len(kept) and settings.l1 and len(tags.names) > 1:
         warn(f"l1={settings.l1:g} sets the weight of every feature to 0, so the model ignores the words; lower it")
-    source, scores = source.take(kept), np.array(early.scores if early else [], np.float64)
+    source, scores = source.take(kept), np.array(memo["scores"], np.float64)
     sizes = int(np.count_nonzero(np.diff(tags.offsets))), features.n_tokens
     templated, named = (source, None) if isinstance(source, Templated) else (None, source)
     return State(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from oddsmith._data.sentences import tokens_of
 from oddsmith._kernels.field import adagrad_step, finish_gradient
 from oddsmith._models.crf.problem import Problem
 from oddsmith._models.crf.settings import Settings
+from oddsmith._resuming import Loop
 
 Reason: TypeAlias = Literal["converged", "max_iter", "early", "stalled"]
 Watcher: TypeAlias = Callable[[Callable[[], Floats]], bool]
 """Called after each iteration with a way to get a copy of the weights. True stops the training."""
+Memo: TypeAlias = dict[str, Any]
+"""What the watcher remembers, which a checkpoint must hold."""
 
 _REASONS: dict[Stop, Reason] = {Stop.ITERATIONS: "max_iter", Stop.CALLBACK: "early", Stop.STALLED: "stalled"}
 _BATCH = 512
@@ -47,7 +50,7 @@ def _units(problem: Problem, l2: float) -> Floats:
     return problem.free / np.sqrt(2 * l2 + curvatures)
 
 
-def by_lbfgs(problem: Problem, settings: Settings, watch: Watcher) -> Trained:
+def by_lbfgs(problem: Problem, settings: Settings, watch: Watcher, memo: Memo) -> Trained:
     units = _units(problem, settings.l2)
     weights = np.empty(len(units))
 
@@ -64,11 +67,12 @@ def by_lbfgs(problem: Problem, settings: Settings, watch: Watcher) -> Trained:
         gradient_tol=1e-7 if settings.tol else 0.0,
         memory=MEM,
         callback=lambda point, _: watch(lambda: point * units),
+        memo=memo,
     )
     return Trained(found.weights * units, found.history[1:], _REASONS.get(found.stop, "converged"))
 
 
-def by_sgd(problem: Problem, settings: Settings, watch: Watcher, rng: np.random.Generator) -> Trained:
+def by_sgd(problem: Problem, settings: Settings, watch: Watcher, memo: Memo, rng: np.random.Generator) -> Trained:
     """An iteration is an epoch, and its loss is summed over the batches as each is met."""
     order = rng.permutation(len(problem.features.offsets) - 1)
     truth = problem.truth[tokens_of(problem.features.offsets, order)[0]]
@@ -79,7 +83,9 @@ def by_sgd(problem: Problem, settings: Settings, watch: Watcher, rng: np.random.
     weights, gradient, squares = state
     squares[:] = _FLOOR * np.square(_magnitudes(problem))
     rates, history = _RATE / np.append(np.maximum(problem.magnitudes, 1.0), 1.0), []
-    while len(history) < settings.max_iter:
+    loop, marks = Loop(), (l1, l2, settings.max_iter, settings.tol, *memo.values())
+    stop: Reason | None = None
+    while stop is None:
         loss = 0.0
         for b in rng.permutation(len(batches)):
             loss += batches[b].add_gradient(problem, weights, problem.potentials(weights), gradient)
@@ -88,7 +94,13 @@ def by_sgd(problem: Problem, settings: Settings, watch: Watcher, rng: np.random.
             adagrad_step(met, placement.runs, problem.counts, rates, l1, l2, share, problem.free, state, pending)
         history.append(loss + l1 * np.abs(weights).sum() + l2 * np.square(weights).sum())
         if watch(weights.copy):
-            return Trained(weights, np.array(history), "early")
-        if len(history) > 1 and abs(history[-2] - history[-1]) < settings.tol * history[-1]:
-            return Trained(weights, np.array(history), "converged")
-    return Trained(weights, np.array(history), "max_iter")
+            stop = "early"
+        elif len(history) > 1 and abs(history[-2] - history[-1]) < settings.tol * history[-1]:
+            stop = "converged"
+        elif len(history) >= settings.max_iter:
+            stop = "max_iter"
+        if kept := loop.resume(loss, weights, *marks):
+            state[:], pending[:], history, stop, rng.bit_generator.state, remembered = kept
+            memo.update(remembered)
+        loop.reached(state, pending, history, stop, rng.bit_generator.state, memo, last=stop is not None)
+    return Trained(weights, np.array(history), stop)

@@ -19,12 +19,14 @@ from oddsmith._models.hmm.passes import BLOCK_CELLS, Passes, held_to
 from oddsmith._models.latent.emissions import Emissions, merged
 from oddsmith._models.product import Product
 from oddsmith._parallel import blocks, map_ordered
+from oddsmith._records import saved
 from oddsmith._statistics.base import Statistics
 from oddsmith._statistics.membership import Membership
 
 _LARGEST_BLOCK_CELLS = 1 << 23
 
 
+@saved("hmm_parameters")
 @dataclass(frozen=True, eq=False)
 class Parameters:
     dynamics: Dynamics

@@ -10,6 +10,7 @@ from oddsmith._arrays import Floats
 from oddsmith._models.kmeans.points import Assignment, Points
 from oddsmith._parallel import blocks
 from oddsmith._progress import task
+from oddsmith._resuming import Loop
 from oddsmith._statistics.moments import Moments
 
 
@@ -63,6 +64,7 @@ class Climber:
         That inertia is noisy and may rise, which EM's loop would report as a fault.
         """
         moments, history, stop = Moments(*np.zeros((3, *centres.shape))), list[float](), "max_iter"
+        loop = Loop()
         with task("Fitting") as advance:
             while len(history) < max_iter and stop != "converged":
                 shuffled, inertia = rng.permutation(len(self.points)), 0.0
@@ -76,5 +78,9 @@ class Climber:
                 history.append(-inertia)
                 # Earlier passes fade, so that rows given out under worse centres do not hold the centres back.
                 moments = moments.scale(0.25)
+                if kept := loop.resume(inertia, centres, size, max_iter, tol):
+                    centres, moments, history, stop, rng.bit_generator.state = kept
+                is_last = stop == "converged" or len(history) == max_iter
+                loop.reached(centres, moments, history, stop, rng.bit_generator.state, last=is_last)
                 advance()
         return Fit(centres, Convergence(np.array(history), stop, 1, 1, 1), False)

@@ -6,6 +6,7 @@ from oddsmith._algorithms.lbfgs import Stop
 from oddsmith._arrays import Floats
 from oddsmith._kernels.dual import sweep
 from oddsmith._models.logistic.problem import Problem, Solution
+from oddsmith._resuming import Loop
 
 _MOST_SWEEPS = 60
 _FEWEST_FEATURES = 500
@@ -37,10 +38,16 @@ def ascend(problem: Problem, pulls: Floats | None, tol: float, max_iter: int) ->
         design.add_sparse_sums(np.ascontiguousarray((row_weights[:, None] * (truth - guesses))[:, first:]), weights[1:])
         weights[1:] *= variances[1:, None]
     stop, negligible, n_iter = Stop.ITERATIONS, 0.0, 0
+    loop = Loop()
     while n_iter < min(max_iter, _MOST_SWEEPS):
         order, n_iter = rng.permutation(rows), n_iter + 1
         gaps, spread = sweep(*design.by_row, order, row_weights, reach, variances, negligible, guesses, weights)
-        if gaps <= tol**2 * spread:
+        if kept := loop.resume(weights, tol, max_iter):
+            guesses[:], weights[:], gaps, spread, n_iter, rng.bit_generator.state = kept
+        is_near = gaps <= tol**2 * spread
+        is_last = is_near or n_iter == min(max_iter, _MOST_SWEEPS)
+        loop.reached(guesses, weights, gaps, spread, n_iter, rng.bit_generator.state, last=is_last)
+        if is_near:
             stop = Stop.GRADIENT
             break
         negligible = 1e-3 * gaps / row_weights.sum()

@@ -18,6 +18,7 @@ from oddsmith._models.logistic.settings import Settings
 from oddsmith._models.logistic.solver import solve
 from oddsmith._parallel import map_ordered
 from oddsmith._progress import task
+from oddsmith._resuming import lane
 from oddsmith._statistics.membership import Membership
 
 _STRIDE = 10**0.5
@@ -91,7 +92,8 @@ class Validation:
         def attempt(l2: float, starts: Sequence[Solution]) -> Trial:
             def fold(k: int) -> tuple[Solution, Floats]:
                 start = starts[k] if starts else None
-                found = solve(replace(problems[k], l2=l2), start, _ROUGH, _MOST_ITERATIONS, rough=True)
+                with lane(f"fold {k}"):
+                    found = solve(replace(problems[k], l2=l2), start, _ROUGH, _MOST_ITERATIONS, rough=True)
                 return found, by_class(tests[k].scores(found.weights), self.n_classes)
 
             solutions, scores = zip(*map_ordered(fold, range(len(problems))), strict=True)

@@ -1,0 +1,51 @@
+"""`--checkpoint`, for the verbs whose fits can be long."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from oddsmith._errors import OptionError
+
+_FLAGS: dict[str, Any] = {
+    "checkpoint": Annotated[
+        Path | None, Option(metavar="FILE", help="Save progress here, and go on from it if the file exists.")
+    ],
+    "checkpoint_every": Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="How often to save progress; every 30 by default.")
+    ],
+}
+_FREE = ("data", "reading", "output", "as_json", "top")
+"""Arguments that may change on resuming. Whether the rows that they lead to are the same is seen in the fit itself."""
+
+
+def resumable(verb: Callable[..., None]) -> Callable[..., None]:
+    """Give a verb the checkpoint flags. It goes below `reads_data`."""
+
+    @functools.wraps(verb)
+    def command(*, checkpoint: Path | None, checkpoint_every: float | None, **arguments: Any) -> None:
+        if checkpoint is None:
+            if checkpoint_every is not None:
+                raise OptionError("--checkpoint-every needs --checkpoint FILE")
+            return verb(**arguments)
+        if str(checkpoint) == "-" or os.path.realpath(checkpoint) == os.path.realpath(arguments.get("output") or "."):
+            raise OptionError("--checkpoint needs a file of its own, which is deleted when the fit is done")
+
+        from oddsmith._files.checkpoints import checkpointing
+
+        own = {f"--{name.replace('_', '-')}": str(value) for name, value in arguments.items() if name not in _FREE}
+        every = 30.0 if checkpoint_every is None else checkpoint_every
+        with checkpointing(checkpoint, every, {"command": verb.__name__} | own):
+            return verb(**arguments)
+
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _FLAGS.items()
+    ]
+    own_parameters = inspect.signature(verb).parameters.values()
+    command.__signature__ = inspect.Signature([*own_parameters, *added])  # type: ignore[attr-defined]
+    return command
