@@ -1,32 +1,23 @@
 """The model file: one zip of `model.json` and `.npy` arrays. docs/model-format.md describes it."""
 
 import json
-import math
 import os
 import zipfile
-import zlib
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 import oddsmith
 from oddsmith._errors import LimitError, ModelFileError, OddsmithError, OptionError, quote
-from oddsmith._files.atomic import atomic_write
+from oddsmith._files.array_zip import DAMAGE, MOST_UNPACKED_BYTES, fits, read_array, read_text, write_zip
 from oddsmith._files.codec import decode, encode
+from oddsmith._files.networks import is_network_file, load_network, save_network
 from oddsmith._models.estimator import Estimator
 from oddsmith._records import require
 
 FORMAT_VERSION = 1
-MOST_UNPACKED_BYTES = 8 << 30
-_MOST_JSON_BYTES = 512 << 20
 _MANIFEST = "model.json"
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, SyntaxError, OSError),
-    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
-)
-"""What the zip, JSON and array parsers, and a record's constructor, raise on bytes that they did not expect."""
 
 
 def _model_class(name: str) -> type[Estimator] | None:
@@ -36,7 +27,13 @@ def _model_class(name: str) -> type[Estimator] | None:
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to a file. If the write fails, a file that was there stays whole."""
+    """Write a fitted model to a file. If the write fails, a file that was there stays whole.
+
+    A Bayesian network is written as BIF or XMLBIF if the suffix is .bif or .xmlbif.
+    """
+    if is_network_file(path):
+        save_network(model, path)
+        return
     names = [kind.__name__ for kind in type(model).__mro__ if _model_class(kind.__name__) is kind]
     if not names:
         raise OptionError(f"only oddsmith's own models can be saved, not a {type(model).__name__}")
@@ -50,14 +47,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     options = {name: encode(_plain(value), store) for name, value in model.get_params(deep=False).items()}
     manifest = {"format": "oddsmith", "version": FORMAT_VERSION, "model": names[0], "options": options}
     text = json.dumps(manifest | {"state": encode(model._fitted, store)}, separators=(",", ":"))
-    if len(text) > _MOST_JSON_BYTES or len(text) + sum(a.nbytes + 128 for a in arrays.values()) > MOST_UNPACKED_BYTES:
+    if not fits(text, arrays):
         raise LimitError(f"the model is larger than the {MOST_UNPACKED_BYTES >> 30} GB that a model file may hold")
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open(_MANIFEST, "w") as member:
-            member.write(text.encode())
-        for name, array in arrays.items():
-            with archive.open(name, "w", force_zip64=array.nbytes > 1 << 30) as member:
-                npy.write_array(member, np.ascontiguousarray(array), version=(1, 0), allow_pickle=False)
+    write_zip(path, _MANIFEST, text, arrays)
 
 
 def _plain(option: Any) -> Any:
@@ -68,7 +60,9 @@ def _plain(option: Any) -> Any:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` or the command line wrote. No code in the file is run."""
+    """Read a model that `save` or the command line wrote, or a BIF or XMLBIF network. No code in the file is run."""
+    if is_network_file(path):
+        return load_network(path)
     try:
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
@@ -82,17 +76,14 @@ def load(path: str | os.PathLike[str]) -> Any:
                 return _restore(archive, manifest, path)
         except OddsmithError:
             raise
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise ModelFileError(f"{path} is truncated or damaged ({error}); restore it or train again") from error
 
 
 def _manifest(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[str, Any]:
     if _MANIFEST not in archive.namelist():
         raise ModelFileError(f"{path} is a zip file, but not an oddsmith model")
-    unpacked = sum(member.file_size for member in archive.infolist())
-    if unpacked > MOST_UNPACKED_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_JSON_BYTES:
-        raise ModelFileError(f"{path} unpacks to {unpacked:,} bytes, more than a model file may hold")
-    manifest = json.loads(archive.read(_MANIFEST))
+    manifest = json.loads(read_text(archive, _MANIFEST, path))
     if not isinstance(manifest, dict) or manifest.get("format") != "oddsmith":
         raise ModelFileError(f"{path} is a zip file, but not an oddsmith model")
     if manifest["version"] > FORMAT_VERSION or _model_class(manifest["model"]) is None:
@@ -109,14 +100,7 @@ def _restore(archive: zipfile.ZipFile, manifest: dict[str, Any], path: str | os.
     def fetch(name: str) -> NDArray[Any]:
         require(name in unread, f"the array {quote(name)} is missing or used twice")
         unread.remove(name)
-        with archive.open(name) as member:
-            require(npy.read_magic(member) == (1, 0), f"{name} is not in version 1.0 of the .npy format")
-            # The header is checked against the real size before it decides how much memory to take.
-            shape, fortran, dtype = npy.read_array_header_1_0(member)
-            fits = math.prod(shape) * dtype.itemsize == archive.getinfo(name).file_size - member.tell()
-            require(fits and not fortran and dtype.kind in "biuf", f"{name} does not hold the numbers it declares")
-            member.seek(0)
-            return npy.read_array(member, allow_pickle=False)
+        return read_array(archive, name)
 
     try:
         require(manifest["version"] == FORMAT_VERSION, "its format version never existed")

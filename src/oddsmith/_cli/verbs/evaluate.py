@@ -22,9 +22,10 @@ def evaluate(
     Example: oddsmith evaluate intents.odds test.csv
     """
     from oddsmith._cli import model_inputs
-    from oddsmith._cli.views import scores, tag_scores
+    from oddsmith._cli.views import network_rows, scores, tag_scores
     from oddsmith._models.classifier import Classifier
     from oddsmith._models.estimator import Estimator
+    from oddsmith._models.network.model import BayesianNetwork
     from oddsmith._models.tagging.tagger import Tagger
     from oddsmith._selection.evaluation import evaluate_classifier
 
@@ -35,10 +36,13 @@ def evaluate(
         report = tag_scores.evaluate(fitted, data, reading, form, target)
         (say_json if as_json else tag_scores.say_evaluation)(report)
         return
-    if not isinstance(fitted, Classifier):
+    if not isinstance(fitted, Classifier | BayesianNetwork):
         raise DataError(f"{model} holds a {type(fitted).__name__}, which evaluate does not work on")
     if form is not None:
         raise OptionError(f"--format is for taggers, and cannot be used with a {type(fitted).__name__} model")
+    if isinstance(fitted, BayesianNetwork):
+        network_rows.evaluate(fitted, data, reading, target, weight, as_json)
+        return
     evaluation = evaluate_classifier(fitted, model_inputs.examples_for(fitted, data, reading, target, weight))
     if as_json:
         say_json(scores.evaluation_json(evaluation))

@@ -26,7 +26,8 @@ def predict(
         float | None, Option(metavar="LEVEL", help="Add a credible interval, such as 0.95, for parameter uncertainty.")
     ] = None,
     every: Annotated[bool, Option("--all", help="Add a column for every class, cluster or state.")] = False,
-    fill: Annotated[bool, Option("--fill", help="With clusters, add the columns, missing cells filled in.")] = False,
+    target: Annotated[str | None, Option(metavar="COL", help="With a network, the variable to predict.")] = None,
+    fill: Annotated[bool, Option("--fill", help="With clusters or a network, fill in the missing cells.")] = False,
     online: Annotated[
         bool, Option("--filter", help="Judge each hidden state from the steps so far; answer a pipe line by line.")
     ] = False,
@@ -68,6 +69,7 @@ def predict(
     inputs.refuse_overwriting(output, [model, *data])
     fitted = model_inputs.load_as(model, Estimator, "predict")
     flags = {"--why": why or None, "--against": against, "--interval": interval, "--all": every, "--fill": fill}
+    flags |= {"--target": target}
     given: dict[str, object] = {flag: v for flag, v in flags.items() if v is not None and v is not False}
     sequential = {"--filter": online or None, "--steps": steps, "--start": start, "--case": case, "--state": state}
     sequential |= {"--time": time, "--lines": lines, "--split": split, "--characters": characters or None}

@@ -6,21 +6,34 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from oddsmith._cli.flags import Json, ModelOutput, Reading, Weight, reads_data
+from oddsmith._cli.flags import Json, ModelOutput, Reading, Seed, Weight, reads_data
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import OptionError
+from oddsmith._errors import DataError, OptionError
 from oddsmith._progress import note
 
 if TYPE_CHECKING:
     from oddsmith._models.joint.model import JointTable
+    from oddsmith._models.network.model import BayesianNetwork
+
+_TWO = '--test needs two variables before the bar, as in "a, b" or "a, b | c"'
 
 
 @reads_data
 def query(
-    sources: Annotated[list[str], Argument(metavar="MODEL|DATA...", help="A saved table, or files to count.")],
+    sources: Annotated[list[str], Argument(metavar="MODEL|DATA...", help="A network or table, or files to count.")],
     question: Annotated[str, Argument(metavar="QUERY", help='Such as "color | shape=triangle, size>2".')],
     test: Annotated[bool, Option("--test", help="Test whether the two variables asked for are independent.")] = False,
     keep_missing: Annotated[bool, Option("--keep-missing", help="Count missing cells as the state (missing).")] = False,
+    most_probable: Annotated[
+        bool, Option("--most-probable", help="With a network, give the likeliest states, taken together.")
+    ] = False,
+    soft: Annotated[
+        list[str] | None, Option(metavar="VAR=STATE:L,...", help="With a network, the likelihood of each state.")
+    ] = None,
+    samples: Annotated[
+        int | None, Option(min=1, max=10**9, metavar="N", help="With a network, answer by likelihood weighting.")
+    ] = None,
+    seed: Seed = 0,
     weight: Weight = None,
     output: ModelOutput = None,
     top: Annotated[int, Option(min=1, metavar="N", help="How many lines to list.")] = 40,
@@ -31,30 +44,39 @@ def query(
     """Ask for a probability or a distribution, given what is known.
 
     Before the bar go variables or an event, and after it the condition. Events use = != < <= > >=, and, or, not
-    and brackets.
+    and brackets. With a network, * before the bar stands for every variable.
 
     Example: oddsmith query titanic.csv "Survived | Sex=female, Age<18"
     """
     from oddsmith._cli import inputs
-    from oddsmith._cli.model_inputs import load_as
     from oddsmith._cli.views import answers
     from oddsmith._data.queries import Side, parse_query
-    from oddsmith._files.archive import save
+    from oddsmith._files.archive import load, save
     from oddsmith._models.joint.model import JointTable
+    from oddsmith._models.network.model import BayesianNetwork
 
     inputs.refuse_overwriting(output, sources)
+    model = None
     if len(sources) == 1 and _is_model(Path(sources[0])):
         if keep_missing or weight or reading.ignore or reading.kinds:
             raise OptionError(
-                "--keep-missing, --weight, --ignore and --as apply to data; a saved table is already counted"
+                "--keep-missing, --weight, --ignore and --as apply to data; a saved model is already counted"
             )
-        table = load_as(Path(sources[0]), JointTable, "query")
-    else:
-        table = _count(sources, reading, weight, keep_missing, None if output else question)
+        model = load(sources[0])
+    if isinstance(model, BayesianNetwork):
+        if output is not None:
+            raise OptionError("--output saves a table that was counted from data; this network is already saved")
+        _ask_network(model, question, test, most_probable, soft, samples, seed, top, as_json)
+        return
+    if not isinstance(model, JointTable | None):
+        raise DataError(f"{sources[0]} holds a {type(model).__name__}, which query does not work on")
+    if most_probable or soft or samples:
+        raise OptionError("--most-probable, --soft and --samples are for networks; learn one with oddsmith network")
+    table = _count(sources, reading, weight, keep_missing, None if output else question) if model is None else model
     asked, given = parse_query(question, table._fitted.variables)
     table._disjoint(asked, given)
     if test and len(asked.variables) != 2:
-        raise OptionError('--test needs two variables before the bar, as in "a, b" or "a, b | c"')
+        raise OptionError(_TWO)
     answer, tests = answers.as_json(table._fitted, asked, given), []
     if test:
         first, second = (Side((j,)) for j in asked.variables)
@@ -70,10 +92,45 @@ def query(
         answers.say_tests(tests)
 
 
+def _ask_network(
+    model: "BayesianNetwork",
+    text: str,
+    test: bool,
+    most_probable: bool,
+    soft: list[str] | None,
+    samples: int | None,
+    seed: int,
+    top: int,
+    as_json: bool,
+) -> None:
+    from oddsmith._cli.network_inputs import soft_of
+    from oddsmith._cli.views import network_answers as view
+
+    question = view.Question.read(model, text, soft_of(soft))
+    if test and len(question.asked.variables) != 2:
+        raise OptionError(_TWO)
+    if most_probable and samples:
+        raise OptionError("--most-probable is exact, and takes no --samples")
+    if samples:
+        answer = view.by_sampling(question, samples, seed)
+    else:
+        answer = view.most_probable(question) if most_probable else view.exactly(question)
+    if test:
+        answer |= view.separation(model, question)
+    if as_json:
+        say_json(answer)
+    else:
+        view.say_answer(question, answer, top)
+
+
 def _is_model(path: Path) -> bool:
     """Tell a model from data, of which a workbook is a zip file too."""
     import zipfile
 
+    from oddsmith._files.networks import is_network_file
+
+    if is_network_file(path):
+        return True
     if path.suffix == ".odds" or not path.is_file():
         return path.suffix == ".odds"
     try:

@@ -6,6 +6,7 @@ from typing import Any
 from oddsmith._errors import DataError
 
 _BY_MODEL = {
+    "BayesianNetwork": "network",
     "BestClassifier": "classifier",
     "JointTable": "joint_model",
     "KMeans": "clusters",
@@ -18,6 +19,7 @@ _BY_MODEL = {
     "NaiveBayes": "naive_bayes",
 }
 _PREDICTORS = {
+    "BayesianNetwork": "network_rows",
     "BestClassifier": "predictions",
     "CRF": "tagged_text",
     "HMM": "hidden_states",

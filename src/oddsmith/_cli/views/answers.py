@@ -25,8 +25,7 @@ def as_json(joint: Joint, asked: Side, given: Side) -> dict[str, Any]:
     }
     if not given.variables:
         return head | _answer(joint, table, asked, zeros=True)
-    if (count := len(table.margin(given.variables).weights)) > MOST_GROUPS:
-        raise LimitError(f"the condition makes {count:,} groups, and the limit is {MOST_GROUPS:,}; give it a state")
+    check_groups(len(table.margin(given.variables).weights))
     groups = [
         {"given": _spelled(key)} | _answer(joint, part, asked, zeros=False)
         for key, part in strata(joint, table, given.variables)
@@ -36,6 +35,11 @@ def as_json(joint: Joint, asked: Side, given: Side) -> dict[str, Any]:
         "rows": table.total if joint.is_sample else None,
         "groups": groups,
     }
+
+
+def check_groups(count: int) -> None:
+    if count > MOST_GROUPS:
+        raise LimitError(f"the condition makes {count:,} groups, and the limit is {MOST_GROUPS:,}; give it a state")
 
 
 def _spelled(key: Any) -> list[str]:
@@ -58,7 +62,7 @@ def tests_json(tests: list[IndependenceTest]) -> dict[str, Any]:
     return {"tests": [asdict(test) for test in tests]}
 
 
-def _probability(p: float) -> str:
+def probability_text(p: float) -> str:
     return f"{p:.2e}" if 0 < p < 1e-4 else f"{p:.4f}"
 
 
@@ -66,7 +70,7 @@ def say_answer(answer: dict[str, Any], top: int) -> None:
     is_sample = answer["rows"] is not None
     source = f", from {amount(answer['rows'])} row{'s' * (answer['rows'] != 1)}" if is_sample else ""
     if "probability" in answer:
-        say(f"{answer['query']} = {_probability(answer['probability'])}{source}")
+        say(f"{answer['query']} = {probability_text(answer['probability'])}{source}")
         return
     say(answer["query"] + source)
     lines = [
@@ -77,7 +81,7 @@ def say_answer(answer: dict[str, Any], top: int) -> None:
     # Of too many lines, those with the most rows stay, in their own order.
     kept = sorted(sorted(range(len(lines)), key=lambda k: -lines[k][1] * (lines[k][2] or 1))[:top])
     rows = [
-        [*states, _probability(p), *([amount(round(p * n, 6)), amount(n)] if is_sample else [])]
+        [*states, probability_text(p), *([amount(round(p * n, 6)), amount(n)] if is_sample else [])]
         for states, p, n in (lines[k] for k in kept)
     ]
     say_table([*answer.get("by", []), *answer["variables"], "probability", *["rows", "out of"] * is_sample], rows)
@@ -100,4 +104,4 @@ def say_tests(tests: list[IndependenceTest]) -> None:
 
 
 def _p_value(p: float) -> str:
-    return _probability(p) if p > 1e-300 else "<1e-300"
+    return probability_text(p) if p > 1e-300 else "<1e-300"

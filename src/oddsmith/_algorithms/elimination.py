@@ -1,0 +1,212 @@
+"""Exact inference on a product of tables, by variable elimination kept as a junction tree of one clique a variable.
+
+Nothing is rescaled. The factors are conditional probabilities, or likelihoods of at most 1, so underflow can cost a
+row's probability no more than 1e-323 for each cell. Only a row whose probability comes out near that is in doubt, and
+its block is done again on logarithms, where nothing but the impossible gives -inf.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._kernels.propagation import LARGEST, LOG, PLAIN, Cliques, Layout, collect, distribute
+from oddsmith._kernels.triangulation import HOPELESS, link, triangulate
+
+MOST_BYTES = 2 << 30
+_BYTES_A_CELL = 16
+"""At most: the cell itself, its share of a message, and an index."""
+_TRUSTED = 1e-200
+_CELLS_A_TRY = 300_000
+"""One more elimination order is tried for each so many cells of the best so far."""
+_MOST_TRIES = 24
+_CELLS_A_BLOCK = 1 << 17
+_NO_COUNTS = np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Tables laid end to end. Factor f is over `scopes[starts[f]:starts[f + 1]]`, and begins at `offsets[f]`."""
+
+    sizes: Indices
+    starts: Indices
+    scopes: Indices
+    offsets: Indices
+    values: Floats
+
+    @classmethod
+    def of(cls, sizes: Sequence[int], scopes: Sequence[Sequence[int]], tables: Sequence[Floats]) -> "Factors":
+        zero = np.zeros(1, np.int64)
+        return cls(np.array(sizes, np.int64), zero, zero[:0], zero, np.empty(0)).extended(scopes, tables)
+
+    def extended(self, scopes: Sequence[Sequence[int]], tables: Sequence[Floats]) -> "Factors":
+        if not scopes:
+            return self
+        return Factors(
+            self.sizes,
+            np.append(self.starts, self.starts[-1] + np.cumsum([len(scope) for scope in scopes])),
+            np.append(self.scopes, np.array([v for scope in scopes for v in scope], np.int64)),
+            np.append(self.offsets, self.offsets[-1] + np.cumsum([table.size for table in tables])),
+            np.concatenate([self.values, *(table.ravel() for table in tables)]),
+        )
+
+    @property
+    def layout(self) -> Layout:
+        return self.sizes, self.starts, self.scopes, self.offsets
+
+    @cached_property
+    def logs(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """The cliques of an elimination order, known before any table is made."""
+
+    used: Indices
+    fixed: Flags
+    ends: Indices
+    members: Indices
+    cells: float
+
+    @property
+    def n_bytes(self) -> float:
+        return self.cells * _BYTES_A_CELL
+
+    @property
+    def fits(self) -> bool:
+        return self.n_bytes <= MOST_BYTES
+
+    def tree(self, factors: Factors) -> "Tree":
+        """The order must fit."""
+        links = link(factors.sizes, factors.starts, factors.scopes, self.used, self.ends, self.members)
+        return Tree(self.ends, self.members, *links, self.fixed)
+
+
+def find_order(factors: Factors, used: Indices, fixed: Flags, kept: Sequence[int] = (), uses: int = 1) -> Order:
+    """Plan to sum the used factors' product over all but the `fixed` variables, which every row knows, and `kept`.
+
+    The search goes on for longer where the best order so far is costly, or will have many `uses`.
+    """
+    graph = factors.sizes, factors.starts, factors.scopes, used, fixed, np.array(kept, np.int64)
+    sizes = factors.sizes.astype(np.float64)
+    best = triangulate(*graph, sizes, False)
+    for attempt in range(1, _MOST_TRIES):
+        if best[2] * uses < attempt * max(_CELLS_A_TRY, len(used) ** 2) or (attempt > 2 and best[2] >= HOPELESS):
+            break
+        noise = np.random.default_rng(attempt).uniform(0.7, 1.3, len(sizes))
+        found = triangulate(*graph, noise * sizes if attempt % 2 else noise, attempt == 1)
+        best = found if found[2] < best[2] else best
+    return Order(used, fixed, *best)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Clique c is `members[ends[c]:ends[c + 1]]`, and sums out the first of them. The last, the root, sums out all."""
+
+    ends: Indices
+    members: Indices
+    places: Indices
+    """(cliques + 1, 2): where each clique's table begins, and where its message does."""
+    first: Indices
+    after: Indices
+    """With `first`, a linked list of what each clique takes in: factors, and past their number, cliques' messages."""
+    fixed: Flags
+
+    @property
+    def arrays(self) -> Cliques:
+        return self.ends, self.members, self.places, self.first, self.after, self.fixed
+
+    @property
+    def rows_a_block(self) -> int:
+        """As many as stay in the cache, but enough to share the work of indexing where memory allows."""
+        cells = int(self.places[-1, 0])
+        return min(512, max(_CELLS_A_BLOCK // cells, min(32, 32 * _CELLS_A_BLOCK // cells), 1))
+
+
+class Pass:
+    """A tree's tables after the pass to its root, for (n, d) rows of codes in which -1 is unknown.
+
+    Args:
+        whole: Whether more than the root will be read.
+        largest: Whether to maximise in place of summing.
+    """
+
+    def __init__(self, factors: Factors, tree: Tree, rows: Codes, whole: bool = False, largest: bool = False) -> None:
+        self._factors, self._tree, self._codes = factors, tree, np.ascontiguousarray(rows.T)
+        cells, sent = tree.places[-1].tolist()
+        self._tables, self._messages = np.empty((cells, len(rows))), np.empty((sent, len(rows)))
+        self._space = self._tables, self._messages, np.empty(cells, np.int32)
+        if not largest:
+            collect(factors.layout, factors.values, tree.arrays, self._codes, PLAIN, whole, *self._space)
+        if largest or self._messages[-1].min() < _TRUSTED:
+            mode = LARGEST if largest else LOG
+            collect(factors.layout, factors.logs, tree.arrays, self._codes, mode, whole, *self._space)
+            self.log_probabilities: Floats = self._messages[-1].copy()
+        else:
+            self.log_probabilities = np.log(self._messages[-1])
+
+    @property
+    def kept(self) -> Floats:
+        """(n, cells): the joint distribution of the kept variables for each row; all 0 for an impossible one."""
+        return self._tables[self._tree.places[-2, 0] :].T.copy()
+
+    def count(self, weights: Floats, counts: Floats) -> None:
+        """Add the expected count of each cell of the factors. This uses the pass up."""
+        self._messages[-1] = weights
+        distribute(self._factors.layout, self._tree.arrays, self._codes, *self._space, counts)
+
+    def marginals(self) -> dict[int, Floats]:
+        """Return (n, states) for each variable that was summed out. This uses the pass up."""
+        self.count(np.ones(self._codes.shape[1]), _NO_COUNTS)
+        return {v: table.sum(axis=1).T for v, _, table in self._cliques()}
+
+    def likeliest(self) -> Codes:
+        """Return the rows of a pass for the largest, with the variables that were summed out filled in."""
+        codes, rows = self._codes.copy(), np.arange(self._codes.shape[1])
+        for v, others, table in self._cliques():
+            codes[v] = table[:, self._cell(others, codes), rows].argmax(axis=0)
+        return codes.T
+
+    def draw(self, n: int, rng: np.random.Generator) -> Codes:
+        """Return (d, n) draws given the one row."""
+        codes = np.repeat(self._codes, n, axis=1)
+        for v, others, table in self._cliques():
+            codes[v] = choose(table[:, :, 0].T, self._cell(others, codes), rng)
+        return codes
+
+    def _cell(self, variables: list[int], codes: Codes) -> Indices:
+        return flat_cells(variables, codes, self._factors.sizes)
+
+    def _cliques(self) -> list[tuple[int, list[int], Floats]]:
+        """Return each clique's own variable, its others and its (states, cells, n) table, from below the root down."""
+        ends, members, at = self._tree.ends.tolist(), self._tree.members.tolist(), self._tree.places[:, 0].tolist()
+        found = []
+        for c in reversed(range(len(ends) - 2)):
+            v, *others = members[ends[c] : ends[c + 1]]
+            table = self._tables[at[c] : at[c + 1]]
+            found.append((v, others, table.reshape(self._factors.sizes[v], -1, table.shape[1])))
+        return found
+
+
+def flat_cells(variables: Sequence[int], codes: Codes, sizes: Indices) -> Indices:
+    """Return where each column of (d, n) codes is in a table over these variables."""
+    cells = np.zeros(codes.shape[1], np.int64)
+    for v in variables:
+        cells *= sizes[v]
+        cells += codes[v]
+    return cells
+
+
+def choose(table: Floats, lines: Indices, rng: np.random.Generator) -> Codes:
+    """Draw a state from each of these lines of a (lines, states) table. One of probability 0 is never drawn."""
+    if len(table) > len(lines):
+        table, lines = table[lines], np.arange(len(lines))
+    bounds = table.cumsum(axis=1).T
+    points, states = rng.random(len(lines)) * bounds[-1][lines], np.zeros(len(lines), np.int32)
+    for bound in bounds[:-1]:
+        states += bound[lines] <= points
+    return states

@@ -1,0 +1,88 @@
+"""From the command line's files and flags to the rows and options of a Bayesian network."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from oddsmith._arrays import Floats
+from oddsmith._cli import inputs
+from oddsmith._cli.flags import Reading
+from oddsmith._cli.model_inputs import load_as
+from oddsmith._data.events import as_numbers
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, OptionError, quote
+from oddsmith._files.edge_lists import parse_arrows, read_edges
+from oddsmith._files.networks import is_network_file
+from oddsmith._files.sources import decode, read_bytes, source_name
+from oddsmith._models.network.model import BayesianNetwork
+
+
+@dataclass(frozen=True)
+class GivenGraph:
+    edges: list[tuple[str, str]] | None = None
+    cuts: dict[str, Any] = field(default_factory=dict)
+    hidden: dict[str, Any] = field(default_factory=dict)
+    states: dict[str, Any] = field(default_factory=dict)
+
+
+def given_graph(source: str | None) -> GivenGraph:
+    """Read --edges. A network's file lends its ranges and hidden variables too, so that the two can be merged."""
+    if source is None:
+        return GivenGraph()
+    content = read_bytes(source)
+    if not (is_network_file(source) or content.startswith(b"PK\x03\x04")):
+        return GivenGraph(read_edges(decode(content, "utf-8", source_name(source)), source_name(source)))
+    model = load_as(Path(source), BayesianNetwork, "--edges")
+    hidden = {name: list(model.states_[name]) for name in model.hidden_}
+    return GivenGraph(list(model.edges_), model.cuts_, hidden, dict(model.states or {}))
+
+
+def weighted_rows(
+    data: Sequence[str], reading: Reading, weight: str | None, expected: Sequence[str] = ()
+) -> tuple[Table, Floats | None]:
+    table = inputs.read(data, reading, [*expected, *([weight] if weight else [])])
+    if not table.n_rows:
+        raise DataError("there are no rows below the column names")
+    if weight is None:
+        return table, None
+    column = inputs.position(weight, table)
+    if len(table.names) == 1:
+        raise DataError(f"the weight {quote(table.names[0])} is the only column; if there are more, try --delimiter")
+    return inputs.without(table, [column]), inputs.weights_of(table.cells(column))
+
+
+def arrows_of(flag: str, texts: Sequence[str] | None) -> list[tuple[str, str]] | None:
+    return [edge for text in texts for edge in parse_arrows(text, flag)] if texts else None
+
+
+def cuts_of(texts: Sequence[str] | None, table: Table) -> dict[str, Any]:
+    pairs = (_assignment("--cuts", text, "Age=18,40,65") for text in texts or ())
+    return {table.names[inputs.position(name, table)]: list(inputs.split_list(values)) for name, values in pairs}
+
+
+def hidden_of(texts: Sequence[str] | None) -> dict[str, Any]:
+    pairs = (_assignment("--hidden", text, "segment=3 or mood=good,bad") for text in texts or ())
+    return {name: int(own) if own.isdecimal() and len(own) < 9 else list(inputs.split_list(own)) for name, own in pairs}
+
+
+def soft_of(texts: Sequence[str] | None) -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, float]] = {}
+    for text in texts or ():
+        name, _, rest = (part.strip() for part in text.partition("="))
+        pairs = re.findall(r"\s*(.+?)\s*:\s*([0-9.eE+-]+)\s*(?:,|\Z)", rest)
+        numbers = as_numbers([number for _, number in pairs])
+        if not pairs or numbers is None or not rest.endswith(pairs[-1][1]) or len(dict(pairs)) < len(pairs):
+            raise OptionError(f"--soft takes each state's likelihood, such as xray=yes:0.8,no:0.2, not {quote(text)}")
+        if name in found:
+            raise OptionError(f"--soft names {quote(name)} twice; multiply its likelihoods")
+        found[name] = dict(zip(dict(pairs), numbers.tolist(), strict=True))
+    return found
+
+
+def _assignment(flag: str, text: str, example: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in text.rpartition("="))
+    if not name or not value:
+        raise OptionError(f"{flag} takes a name and its value, such as {example}, not {quote(text)}")
+    return name, value

@@ -1,0 +1,114 @@
+"""`oddsmith network`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from oddsmith._cli.checkpoint_flags import resumable
+from oddsmith._cli.flags import Data, Json, Reading, Seed, Weight, reads_data
+from oddsmith._cli.terminal import say, say_json
+from oddsmith._errors import DataError, OptionError
+from oddsmith._progress import note
+
+
+class Search(StrEnum):
+    TABU = "tabu"
+    CHOW_LIU = "chow-liu"
+    TAN = "tan"
+
+
+class Criterion(StrEnum):
+    BIC = "bic"
+    MDL = "mdl"
+    AIC = "aic"
+    BDEU = "bdeu"
+    K2 = "k2"
+
+
+@reads_data
+@resumable
+def network(
+    data: Data,
+    edges: Annotated[
+        str | None, Option(metavar="FILE", help="Use this graph: lines of 'a -> b', or another network's file.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="MODEL", help="Save it here, as .odds, .bif or .xmlbif.")
+    ] = None,
+    search: Annotated[Search, Option(help="How to learn the graph.")] = Search.TABU,
+    criterion: Annotated[Criterion, Option(help="The score of the tabu search.")] = Criterion.BIC,
+    target: Annotated[str | None, Option(metavar="COL", help="The class for tan, or the root for chow-liu.")] = None,
+    require: Annotated[list[str] | None, Option(metavar="'A -> B'", help="An arrow that the graph must have.")] = None,
+    forbid: Annotated[
+        list[str] | None, Option(metavar="'A -> B'", help="An arrow that it must not have; * is any column.")
+    ] = None,
+    max_parents: Annotated[int | None, Option(min=0, metavar="N", help="The most parents of a variable.")] = None,
+    bootstrap: Annotated[int, Option(min=0, metavar="N", help="Rate each edge on this many resamples.")] = 0,
+    hidden: Annotated[
+        list[str] | None, Option(metavar="NAME=STATES", help="A variable of --edges that has no column.")
+    ] = None,
+    bins: Annotated[int, Option(min=2, max=1000, metavar="N", help="Ranges to cut numbers and dates into.")] = 5,
+    cuts: Annotated[list[str] | None, Option(metavar="COL=A,B", help="Cut this column at these values.")] = None,
+    alpha: Annotated[float, Option(min=0, metavar="N", help="Pseudo-counts in each cell of the tables.")] = 1.0,
+    max_iter: Annotated[int, Option(min=1, metavar="N", help="The most iterations of EM.")] = 1000,
+    weight: Weight = None,
+    graph: Annotated[Path | None, Option(metavar="FILE", help="Also draw its graph, as .svg, .png or .dot.")] = None,
+    top: Annotated[int, Option(min=0, metavar="N", help="How many edges to list.")] = 50,
+    seed: Seed = 0,
+    as_json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Learn a Bayesian network: which columns depend on which, and how.
+
+    Example: oddsmith network titanic.csv --forbid "* -> Sex" -o titanic.odds --graph titanic.svg
+    """
+    from oddsmith._cli import inputs, network_inputs
+    from oddsmith._cli.variables import with_choices
+    from oddsmith._cli.views import network_learning as view
+    from oddsmith._files.archive import save
+    from oddsmith._models.network.model import BayesianNetwork
+
+    if edges == "-" and "-" in data:
+        raise OptionError("standard input cannot hold both the data and the edges")
+    inputs.refuse_overwriting(output, data)
+    inputs.refuse_overwriting(graph, data)
+    given = network_inputs.given_graph(edges)
+    table, weights = network_inputs.weighted_rows(data, reading, weight)
+    table = with_choices(table, reading)
+    if len(table.names) == 1 and given.edges is None:
+        raise DataError("a network needs two columns or more; if there are more, try --delimiter")
+    own_cuts = given.cuts | network_inputs.cuts_of(cuts, table)
+    model = BayesianNetwork(
+        given.edges,
+        search=search.value,
+        criterion=criterion.value,
+        target=None if target is None else table.names[inputs.position(target, table)],
+        required=network_inputs.arrows_of("--require", require),
+        forbidden=network_inputs.arrows_of("--forbid", forbid),
+        max_parents=max_parents,
+        n_bootstrap=bootstrap,
+        hidden=given.hidden | network_inputs.hidden_of(hidden) or None,
+        states=given.states or None,
+        bins=bins,
+        cuts=own_cuts or None,
+        alpha=alpha,
+        max_iter=max_iter,
+        random_state=seed,
+    ).fit(table, sample_weight=weights)
+    if output is not None:
+        save(model, output)
+    if graph is not None:
+        from oddsmith._drawing.drawing import draw
+
+        draw(model, graph)
+        note(f"drew the graph in {graph}")
+    if as_json:
+        say_json({"rows": table.n_rows} | view.report_json(model))
+        return
+    view.say_report(model, top)
+    if output is not None:
+        say()
+        say(f'Saved {output}. Try: oddsmith query {output} "A | B=state"')

@@ -1,0 +1,198 @@
+"""The answer to a query of a Bayesian network, in the form that the answers from a joint table have."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith._arrays import Floats
+from oddsmith._cli.terminal import say, say_table
+from oddsmith._cli.views import answers
+from oddsmith._data.events import mentioned, spelled
+from oddsmith._data.queries import Side, as_side, parse_query
+from oddsmith._errors import OptionError
+from oddsmith._models.network import exact, sampling
+from oddsmith._models.network.answers import as_joint
+from oddsmith._models.network.findings import Findings
+from oddsmith._models.network.graph import Graph
+from oddsmith._models.network.model import BayesianNetwork
+from oddsmith._parallel import threads
+
+_EVERY = re.compile(r"\s*\*\s*(?:\|(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Question:
+    graph: Graph
+    asked: Side
+    """With neither variables nor an event, it asks about every variable."""
+    given: Side
+    findings: Findings
+
+    @classmethod
+    def read(cls, model: BayesianNetwork, text: str, soft: dict[str, dict[str, float]]) -> "Question":
+        graph = model._graph
+        if "*" not in graph.names and (every := _EVERY.fullmatch(text)):
+            asked, given = Side(text="*"), as_side(every[1], graph.variables)
+        else:
+            asked, given = parse_query(text, graph.variables)
+        model._disjoint(asked.variables, given.variables)
+        return cls(graph, asked, given, Findings({}).with_event(graph, given).with_soft(graph, soft))
+
+    @property
+    def head(self) -> dict[str, Any]:
+        condition = f" | {self.findings.text}" if self.findings.text else ""
+        names = [self.graph.names[j] for j in self.asked.variables]
+        return {"query": f"P({self.asked.text}{condition})", "variables": names, "rows": None}
+
+    @property
+    def unknown(self) -> list[int]:
+        return [j for j in range(len(self.graph.names)) if j not in self.findings.states]
+
+    def refuse_groups(self, what: str) -> None:
+        if self.given.variables:
+            raise OptionError(f"with {what}, each variable after the bar needs a state")
+
+
+def _lines(graph: Graph, variables: tuple[int, ...], **columns: Floats) -> list[dict[str, Any]]:
+    """List every state of a lone variable, or else the cells whose probability is not 0."""
+    cells = np.flatnonzero((columns["probability"] > 0) | (len(variables) == 1))
+    codes = np.column_stack(np.unravel_index(cells, [graph.cells([j]) for j in variables])).tolist()
+    return [
+        {"states": [spelled(graph.variables[j].states[k]) for j, k in zip(variables, own, strict=True)]}
+        | {key: float(values[cell]) for key, values in columns.items()}
+        for cell, own in zip(cells, codes, strict=True)
+    ]
+
+
+def exactly(question: Question) -> dict[str, Any]:
+    graph, asked, by, findings = question.graph, question.asked, question.given.variables, question.findings
+    if asked.variables:
+        shares, evidence = exact.posterior(graph, (*asked.variables, *by), findings)
+        places = tuple(range(shares.ndim))
+        sides = Side(places[: len(asked.variables)]), Side(places[len(asked.variables) :])
+        answer = answers.as_json(as_joint(graph, (*asked.variables, *by), shares), *sides)
+    elif not asked.event.parts:
+        question.refuse_groups("*")
+        found, evidence = exact.marginals(graph, findings)
+        answer = {"marginals": {graph.names[j]: _lines(graph, (j,), probability=found[j]) for j in question.unknown}}
+    else:
+        evidence, both = exact.log_evidence(graph, findings), findings.with_event(graph, asked)
+        log = min(0.0, exact.log_probability(graph, both) - evidence)
+        answer = _by_group(question, both, log) if by else {"probability": math.exp(log), "log_probability": log}
+    return answer | question.head | {"log_evidence": evidence}
+
+
+def _by_group(question: Question, both: Findings, log: float) -> dict[str, Any]:
+    """P(event | group) = P(group | event) P(event) / P(group)."""
+    graph, by = question.graph, question.given.variables
+    before = exact.posterior(graph, by, question.findings)[0].ravel()
+    answers.check_groups(int(np.count_nonzero(before)))
+    after = exact.posterior(graph, by, both)[0].ravel() * math.exp(log) if log > -math.inf else 0 * before
+    groups = [
+        {"given": line["states"], "rows": None, "probability": min(1.0, line["both"] / line["probability"])}
+        for line in _lines(graph, by, probability=before, both=after)
+        if line["probability"]
+    ]
+    return {"by": [graph.names[j] for j in by], "groups": groups}
+
+
+def by_sampling(question: Question, n: int, seed: int) -> dict[str, Any]:
+    question.refuse_groups("--samples")
+    graph, asked = question.graph, question.asked
+    groups = [asked.variables] if asked.variables else [(j,) for j in range(len(graph.names))]
+    tallies = [sampling.joint_tally(graph, group) for group in groups]
+    about = [j for group in groups for j in group]
+    if asked.event.parts:
+        tallies, about = [sampling.event_tally(asked.event)], mentioned(asked.event)
+    with threads(None):
+        rng = np.random.default_rng(seed)
+        found, effective, evidence = sampling.weigh(graph, question.findings, about, tallies, n, rng)
+    answer = question.head | {"log_evidence": evidence, "samples": n, "effective_samples": effective}
+    if asked.event.parts:
+        return answer | {"probability": found[0][0][1], "standard_error": found[0][1][1]}
+    lines = [_lines(graph, own, probability=p, standard_error=e) for own, (p, e) in zip(groups, found, strict=True)]
+    if asked.variables:
+        return answer | {"distribution": lines[0]}
+    return answer | {"marginals": {graph.names[j]: lines[j] for j in question.unknown}}
+
+
+def most_probable(question: Question) -> dict[str, Any]:
+    question.refuse_groups("--most-probable")
+    graph, variables, findings = question.graph, question.asked.variables, question.findings
+    if question.asked.event.parts:
+        raise OptionError('--most-probable needs variables or * before the bar, as in "* | a=yes"')
+    if variables:
+        shares, evidence = exact.posterior(graph, variables, findings)
+        states = dict(zip(variables, map(int, np.unravel_index(shares.argmax(), shares.shape)), strict=True))
+        log = math.log(shares.max())
+    else:
+        best, log, evidence = exact.most_probable(graph, findings)
+        states = {j: best[j] for j in question.unknown}
+    named = {graph.names[j]: spelled(graph.variables[j].states[k]) for j, k in states.items()}
+    found = {"most_probable": named, "probability": math.exp(log), "log_probability": log}
+    return question.head | found | {"log_evidence": evidence}
+
+
+def separation(model: BayesianNetwork, question: Question) -> dict[str, Any]:
+    if len(question.findings.factors):
+        raise OptionError("--test on a network takes only variables and single states after the bar")
+    first, second = (Side((j,)) for j in question.asked.variables)
+    return {"d_separated": model.d_separated(first, second, question.given)}
+
+
+def _from_log(log: float) -> str:
+    """Write a probability that may be too small for a float."""
+    if log > -700 or log == -math.inf:
+        return answers.probability_text(math.exp(min(log, 700)))
+    power = math.floor(log / math.log(10))
+    return f"{math.exp(log - power * math.log(10)):.2f}e{power}"
+
+
+def _cells(line: dict[str, Any]) -> list[str]:
+    error = [f"±{line['standard_error']:.2g}"] if "standard_error" in line else []
+    return [*line.get("states", []), answers.probability_text(line["probability"]), *error]
+
+
+def say_answer(question: Question, answer: dict[str, Any], top: int) -> None:
+    columns = ["probability", *["standard error"] * ("samples" in answer)]
+    if "most_probable" in answer:
+        say(f"The likeliest states in {answer['query']}, which together have {_from_log(answer['log_probability'])}")
+        _say_some(["variable", "state"], [[list(pair)] for pair in answer["most_probable"].items()], top)
+    elif "marginals" in answer:
+        say(f"{answer['query']}, one variable at a time")
+        groups = [
+            [["" if k else name, *_cells(line)] for k, line in enumerate(lines)]
+            for name, lines in answer["marginals"].items()
+        ]
+        _say_some(["variable", "state", *columns], groups, top)
+    elif "log_probability" in answer:
+        say(f"{answer['query']} = {_from_log(answer['log_probability'])}")
+    elif "standard_error" in answer:
+        say(f"{answer['query']} = {' '.join(_cells(answer))} (standard error)")
+    elif "samples" in answer:
+        say(answer["query"])
+        lines = answer["distribution"]
+        lines = sorted(lines, key=lambda line: -line["probability"]) if len(lines) > top else lines
+        _say_some([*answer["variables"], *columns], [[_cells(line)] for line in lines], top)
+    else:
+        answers.say_answer(answer, top)
+    if question.findings.variables:
+        say(f"Probability of the evidence {'about ' * ('samples' in answer)}{_from_log(answer['log_evidence'])}")
+    if "samples" in answer:
+        say(
+            f"By likelihood weighting: {answer['samples']:,} samples, worth {answer['effective_samples']:,.0f} exact ones"
+        )
+    if "d_separated" in answer:
+        verdict = (
+            "d-separated, and so independent" if answer["d_separated"] else "not d-separated, and may be dependent"
+        )
+        say(f"In the graph, {' and '.join(answer['variables'])} are {verdict}")
+
+
+def _say_some(header: list[str], groups: list[list[list[str]]], top: int) -> None:
+    say_table(header, [line for group in groups[:top] for line in group])
+    if len(groups) > top:
+        say(f"  and {len(groups) - top:,} more, which --json or a larger --top lists")

@@ -1,0 +1,199 @@
+"""Reading and writing the Bayesian Interchange Format, in its published form and in that of JavaBayes."""
+
+import itertools
+import re
+from bisect import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith._arrays import Floats
+from oddsmith._errors import DataError, ModelFileError, listing, quote, warn
+from oddsmith._files.network_blocks import Blocks, probabilities
+
+_WORD = r"""(?:[^\s{}()\[\]|,;"/]|/(?![/*]))+"""
+_TOKEN = re.compile(rf"""//[^\n]*|/\*.*?(?:\*/|\Z)|("[^"\n]*"|{_WORD}|[^\s,])""", re.DOTALL)
+_MARKS = frozenset('{}()[]|;"')
+_KEYWORDS = frozenset({"network", "variable", "probability", "property", "type", "discrete", "default", "table"})
+_PORTABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*|-?[0-9]+")
+"""The names that every reader takes."""
+
+
+class _Tokens:
+    """The words and marks of a file. Commas count as blanks, and a word in quotes keeps them until it is taken."""
+
+    def __init__(self, text: str, source: str) -> None:
+        found = [match for match in _TOKEN.finditer(text) if match[1]]
+        self._tokens, self._starts = [match[1] for match in found], [match.start() for match in found]
+        self._breaks = [match.start() for match in re.finditer("\n", text)]
+        self._source, self._at = source, 0
+
+    @property
+    def place(self) -> str:
+        start = self._starts[min(self._at, len(self._starts) - 1)]
+        return f"line {bisect(self._breaks, start) + 1} of {self._source}"
+
+    @property
+    def next(self) -> str:
+        return self._tokens[self._at] if self._at < len(self._tokens) else ""
+
+    def unexpected(self, wanted: str) -> ModelFileError:
+        found = f"found {quote(self.next)}" if self.next else "the file ends; is it truncated?"
+        return ModelFileError(f"{self.place}: expected {wanted}, but {found}")
+
+    def skip(self, token: str) -> bool:
+        there = self.next.lower() == token
+        self._at += there
+        return there
+
+    def expect(self, *tokens: str) -> None:
+        for token in tokens:
+            if not self.skip(token):
+                raise self.unexpected(quote(token))
+
+    def words(self) -> list[str]:
+        """Take all the words up to the next mark."""
+        start = self._at
+        while self.next and self.next not in _MARKS:
+            self._at += 1
+        return [word.strip('"') for word in self._tokens[start : self._at]]
+
+    def skip_properties(self) -> None:
+        while self.skip("property"):
+            while self.next not in (";", ""):
+                self._at += 1
+            self.expect(";")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One statement of a probability block."""
+
+    key: str | list[str]
+    """The word "table" or "default", or the parents' states."""
+    numbers: list[str]
+    place: str
+
+
+def read_bif(text: str, source: str) -> Blocks:
+    tokens, blocks, tables = _Tokens(text, source), Blocks(), []
+    while tokens.next:
+        place = tokens.place
+        if tokens.skip("network"):
+            tokens.words()
+            tokens.expect("{")
+            tokens.skip_properties()
+            tokens.expect("}")
+        elif tokens.skip("variable"):
+            blocks.declare(*_variable(tokens), place)
+        elif tokens.skip("probability"):
+            tables.append((_family(tokens), list(_entries(tokens)), place))
+        elif not tokens.skip(";"):
+            raise tokens.unexpected("a BIF block: 'network', 'variable' or 'probability'")
+    for (child, *parents), entries, place in tables:
+        _fill(blocks.open_table(child, parents, place), child, entries, blocks)
+    return blocks.finish(source)
+
+
+def _variable(tokens: _Tokens) -> tuple[str, list[str]]:
+    name = " ".join(tokens.words())
+    tokens.expect("{")
+    tokens.skip_properties()
+    tokens.expect("type", "discrete", "[")
+    place, size = tokens.place, " ".join(tokens.words())
+    tokens.expect("]", "{")
+    states = tokens.words()
+    tokens.expect("}")
+    tokens.skip(";")
+    tokens.skip_properties()
+    tokens.expect("}")
+    if size.lstrip("0") != str(len(states)):
+        raise ModelFileError(
+            f"{place}: {quote(name)} declares {quote(size)} states but lists {len(states)}: {listing(states)}. "
+            "A name with a blank or a comma needs double quotes"
+        )
+    return name, states
+
+
+def _family(tokens: _Tokens) -> list[str]:
+    tokens.expect("(")
+    if not (names := tokens.words()):
+        raise tokens.unexpected("a variable's name")
+    if tokens.skip("|"):
+        names += tokens.words()
+    tokens.expect(")", "{")
+    return names
+
+
+def _entries(tokens: _Tokens) -> Iterator[_Entry]:
+    tokens.skip_properties()
+    while not tokens.skip("}"):
+        place = tokens.place
+        key: str | list[str] = tokens.next.lower()
+        if tokens.skip("("):
+            key = tokens.words()
+            tokens.expect(")")
+        elif not (tokens.skip("table") or tokens.skip("default")):
+            raise tokens.unexpected("'table', 'default', the parents' states in brackets, or '}'")
+        yield _Entry(key, tokens.words(), place)
+        tokens.expect(";")
+        tokens.skip_properties()
+
+
+def _fill(table: Floats, child: str, entries: list[_Entry], blocks: Blocks) -> None:
+    parents, width, default = blocks.parents[child], table.shape[-1], None
+    codes = [{state: k for k, state in enumerate(blocks.states[parent])} for parent in parents]
+    for entry in entries:
+        if entry.key == "default":
+            default = probabilities(entry.numbers, width, child, entry.place)
+            continue
+        line = table if isinstance(entry.key, str) else table[_line(entry, parents, codes)]
+        if not np.isnan(line).all():
+            raise ModelFileError(f"{entry.place}: these probabilities of {quote(child)} were already given")
+        # In a whole table the variable's own state changes slowest, and the last parent's fastest.
+        line[...] = probabilities(entry.numbers, line.size, child, entry.place).reshape(width, -1).T.reshape(line.shape)
+    if (gaps := np.isnan(table[..., 0])).any():
+        if default is None:
+            first = np.unravel_index(gaps.argmax(), gaps.shape)
+            states = [f"{parent}={blocks.states[parent][k]}" for parent, k in zip(parents, first, strict=True)]
+            given = f" given {listing(states)}" if parents else ""
+            raise ModelFileError(f"{blocks.places[child]}: {quote(child)} has no probabilities{given}")
+        table[gaps] = default
+
+
+def _line(entry: _Entry, parents: tuple[str, ...], codes: list[dict[str, int]]) -> tuple[int, ...]:
+    if len(entry.key) != len(parents):
+        raise ModelFileError(f"{entry.place}: expected one state for each parent ({listing(parents) or 'none'})")
+    for state, parent, known in zip(entry.key, parents, codes, strict=True):
+        if state not in known:
+            raise ModelFileError(
+                f"{entry.place}: {quote(parent)} has no state {quote(state)}; its states are {listing(known, 20)}"
+            )
+    return tuple(known[state] for state, known in zip(entry.key, codes, strict=True))
+
+
+def write_bif(blocks: Blocks) -> str:
+    """Return text that `read_bif` reads back exactly, or refuse."""
+    names = dict.fromkeys(itertools.chain(blocks.states, *blocks.states.values()))
+    if unfit := [name for name in names if re.search(r'["\n\r]', name)]:
+        raise DataError(f"BIF cannot hold the double quote or line break in {listing(unfit)}; save as .xmlbif or .odds")
+    if odd := [name for name in names if name.lower() in _KEYWORDS or not _PORTABLE.fullmatch(name)]:
+        warn(f"other programs may not read names such as {listing(odd, 3)} from BIF; they do from .xmlbif")
+    lines = ["network unknown {", "}"]
+    states = {name: [_written(state) for state in own] for name, own in blocks.states.items()}
+    for name, own in states.items():
+        lines += [f"variable {_written(name)} {{", f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};", "}"]
+    for name, table in blocks.tables.items():
+        parents = blocks.parents[name]
+        given = f" | {', '.join(map(_written, parents))}" if parents else ""
+        lines.append(f"probability ( {_written(name)}{given} ) {{")
+        keys = itertools.product(*(states[parent] for parent in parents))
+        for key, row in zip(keys, table.reshape(-1, table.shape[-1]).tolist(), strict=True):
+            lines.append(f"  {'(' + ', '.join(key) + ')' if parents else 'table'} {', '.join(map(repr, row))};")
+        lines.append("}")
+    return "\n".join(lines) + "\n"
+
+
+def _written(name: str) -> str:
+    return name if re.fullmatch(_WORD, name) else f'"{name}"'

@@ -1,0 +1,165 @@
+"""Choosing the order in which to sum variables out, greedily, and the cliques that it makes."""
+
+import numpy as np
+
+from oddsmith._arrays import Flags, Floats, Indices
+from oddsmith._kernels.compiler import kernel
+
+HOPELESS = 1e18
+"""The search stops at a clique of this many cells."""
+
+_AT, _DEGREE, _ROOM, _MARK = 0, 1, 2, 3
+"""The rows of `nodes`: where a variable's neighbours are in the pool, how many are there and fit there, and scratch."""
+
+
+@kernel
+def _with_room(pool: Indices, length: int) -> Indices:
+    if length <= len(pool):
+        return pool
+    longer = np.empty(2 * length, np.int64)
+    for i in range(len(pool)):
+        longer[i] = pool[i]
+    return longer
+
+
+@kernel
+def _join(pool: Indices, nodes: Indices, members: Indices, gone: int) -> Indices:
+    """Make the members neighbours of each other, and no longer of `gone`. `pool[0]` is the pool's length in use."""
+    for u in members:
+        old, degree = nodes[_AT, u], nodes[_DEGREE, u]
+        if degree + len(members) > nodes[_ROOM, u]:
+            nodes[_AT, u], nodes[_ROOM, u] = pool[0], 2 * (degree + len(members))
+            pool = _with_room(pool, pool[0] + nodes[_ROOM, u])
+            pool[0] += nodes[_ROOM, u]
+        at = end = nodes[_AT, u]
+        for i in range(old, old + degree):
+            if pool[i] != gone:
+                pool[end] = pool[i]
+                nodes[_MARK, pool[i]] = 1
+                end += 1
+        for w in members:
+            if w != u and not nodes[_MARK, w]:
+                pool[end] = w
+                end += 1
+        for i in range(at, end):
+            nodes[_MARK, pool[i]] = 0
+        nodes[_DEGREE, u] = end - at
+    return pool
+
+
+@kernel
+def _price(pool: Indices, nodes: Indices, v: int, sizes: Indices, weights: Floats) -> tuple[float, float]:
+    """Return the weight of the links that summing v out would add, and the cells of its clique."""
+    around = pool[nodes[_AT, v] : nodes[_AT, v] + nodes[_DEGREE, v]]
+    cells, total, linked = float(sizes[v]), 0.0, 0.0
+    for u in around:
+        cells *= sizes[u]
+        total += weights[u]
+    if cells >= HOPELESS:
+        return 1e100, HOPELESS
+    for u in around:
+        nodes[_MARK, u] = 1
+    for u in around:
+        shared = weights[u]
+        for i in range(nodes[_AT, u], nodes[_AT, u] + nodes[_DEGREE, u]):
+            shared += nodes[_MARK, pool[i]] * weights[pool[i]]
+        linked += weights[u] * shared
+    for u in around:
+        nodes[_MARK, u] = 0
+    return (total * total - linked) / 2, cells
+
+
+@kernel
+def triangulate(
+    sizes: Indices,
+    starts: Indices,
+    scopes: Indices,
+    used: Indices,
+    fixed: Flags,
+    kept: Indices,
+    weights: Floats,
+    by_cells: bool,
+) -> tuple[Indices, Indices, float]:
+    """Sum out the variables of the used factors that are neither fixed nor kept, the cheapest first.
+
+    The price is the weight of the new links, a link weighing the product of its ends' `weights`, or with `by_cells`
+    the size of the clique. Return the cliques as (starts, members), each with its own variable first, and last the
+    kept variables; and their cells in all. From `HOPELESS` cells on, the cliques are not complete.
+    """
+    d = len(sizes)
+    nodes, pool, scratch = np.zeros((4, d), np.int64), np.ones(16 * d + 1, np.int64), np.empty(d, np.int64)
+    waiting = np.zeros(d, np.int64)
+    for f in used:
+        n = 0
+        for i in range(starts[f], starts[f + 1]):
+            if not fixed[scopes[i]]:
+                scratch[n], waiting[scopes[i]] = scopes[i], 1
+                n += 1
+        pool = _join(pool, nodes, scratch[:n], d)
+    pool, total = _join(pool, nodes, kept, d), 1.0
+    for v in kept:
+        waiting[v] = 0
+        total *= sizes[v]
+    left, n_left = np.empty(d, np.int64), 0
+    for v in range(d):
+        left[n_left] = v
+        n_left += waiting[v]
+    ends, members = np.zeros(n_left + 2, np.int64), np.empty(4 * d, np.int64)
+    fills, cells, stale = np.empty(d), np.empty(d), np.ones(d, np.int64)
+    for step in range(len(ends) - 2):
+        best, least = 0, np.inf
+        for i in range(n_left):
+            u = left[i]
+            if stale[u]:
+                fills[u], cells[u] = _price(pool, nodes, u, sizes, weights)
+                stale[u] = 0
+            price = cells[u] + fills[u] / (1 + fills[u]) if by_cells else fills[u] + 1e-3 * cells[u] / (1e3 + cells[u])
+            if price < least:
+                best, least = i, price
+        v, n_left = left[best], n_left - 1
+        left[best], total = left[n_left], total + cells[v]
+        if total >= HOPELESS:
+            return ends, members, total
+        at, end = ends[step], ends[step] + 1 + nodes[_DEGREE, v]
+        members = _with_room(members, end)
+        members[at], ends[step + 1] = v, end
+        for i in range(nodes[_DEGREE, v]):
+            members[at + 1 + i] = pool[nodes[_AT, v] + i]
+        pool = _join(pool, nodes, members[at + 1 : end], v)
+        for u in members[at + 1 : end]:
+            stale[u] = 1
+            if fills[v] > 1e-6:
+                for i in range(nodes[_AT, u], nodes[_AT, u] + nodes[_DEGREE, u]):
+                    stale[pool[i]] = 1
+    ends[-1] = ends[-2] + len(kept)
+    members = _with_room(members, ends[-1])
+    for i in range(len(kept)):
+        members[ends[-2] + i] = kept[i]
+    return ends, members[: ends[-1]], total
+
+
+@kernel
+def link(
+    sizes: Indices, starts: Indices, scopes: Indices, used: Indices, ends: Indices, members: Indices
+) -> tuple[Indices, Indices, Indices]:
+    """Return `places`, `first` and `after` for these cliques, as `_algorithms.elimination.Tree` defines them."""
+    n, n_factors = len(ends) - 1, len(starts) - 1
+    turn = np.empty(len(sizes), np.int64)
+    for v in range(len(sizes)):
+        turn[v] = n - 1
+    places, first, after = np.zeros((n + 1, 2), np.int64), np.empty(n, np.int64), np.empty(n_factors + n, np.int64)
+    for c in range(n):
+        cells = 1
+        for v in members[ends[c] : ends[c + 1]]:
+            cells *= sizes[v]
+        first[c], own = -1, cells
+        if c < n - 1:
+            turn[members[ends[c]]], own = c, sizes[members[ends[c]]]
+        places[c + 1, 0], places[c + 1, 1] = places[c, 0] + cells, places[c, 1] + cells // own
+    for i in range(len(used) + n - 1):
+        source, home = used[i] if i < len(used) else n_factors + i - len(used), n - 1
+        c = source - n_factors
+        for v in scopes[starts[source] : starts[source + 1]] if c < 0 else members[ends[c] + 1 : ends[c + 1]]:
+            home = min(home, turn[v])
+        after[source], first[home] = first[home], source
+    return places, first, after

@@ -1,0 +1,153 @@
+"""From the columns of a table to a network's variables, and to a code for each cell."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.cells import Cells
+from oddsmith._data.columns import parse
+from oddsmith._data.events import Variable, as_numbers, spelled
+from oddsmith._data.frames import Frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.labels import Label
+from oddsmith._data.levels import near_duplicates
+from oddsmith._data.names import find_column
+from oddsmith._data.states import kind_of, to_states
+from oddsmith._errors import DataError, LimitError, OptionError, counted, listing, quote, warn
+from oddsmith._models.network.ranges import Ranged, as_value, even_cuts
+from oddsmith._options import whole
+from oddsmith._parallel import map_ordered
+from oddsmith._progress import note
+
+MOST_STATES = 1_000
+_FEW_VALUES = 12
+"""Numbers with no more different values than this, such as months or ratings, are states as they are."""
+_MOST_UNASKED_STATES = 100
+"""A column with more states, and under ten rows for each, is left out unless an option names it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    variable: Variable
+    kind: Kind
+    codes: Codes
+
+
+def by_column(option: str, given: Any, frame: Frame) -> dict[int, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise OptionError(f"{option} must be a dict by column name, not {quote(given)}")
+    return {find_column(str(name), frame.names): value for name, value in (given or {}).items()}
+
+
+def read_columns(
+    frame: Frame, bins: int | None, cuts: Mapping[int, Any], stated: Mapping[int, Variable], needed: Collection[int]
+) -> tuple[list[Column], dict[str, str]]:
+    """Return the columns that serve as variables, and why each of the others does not."""
+
+    def read(j: int) -> Column | str:
+        cells, kind = frame.cells(j), kind_of(frame, j)
+        if j in stated:
+            variable, codes = recode(cells, stated[j], Kind.CATEGORY, closed=True)
+            return Column(variable, Kind.CATEGORY, codes)
+        if j in cuts:
+            return _ranges(cells, Kind.DATE if kind is Kind.DATE else Kind.NUMBER, cuts[j])
+        asked = j in needed or cells.name in getattr(frame, "declared", {})
+        return _inferred(cells, kind, bins, asked, j in needed)
+
+    found = map_ordered(read, range(len(frame.names)))
+    left_out = {name: why for name, why in zip(frame.names, found, strict=True) if isinstance(why, str)}
+    columns = [column for column in found if isinstance(column, Column)]
+    for why in dict.fromkeys(left_out.values()):
+        note(f"left out {listing(name for name in left_out if left_out[name] == why)}: {why}")
+    if not columns:
+        raise DataError(f"no column can serve as a variable; {quote(frame.names[0])} is {left_out[frame.names[0]]}")
+    if ranged := [column.variable.name for column in columns if isinstance(column.variable, Ranged)]:
+        note(f"cut {listing(ranged)} into ranges, since a network's variables are discrete")
+    for column in columns:
+        if alike := near_duplicates(map(spelled, column.variable.states)):
+            warn(f"in column {quote(column.variable.name)}, {listing(alike[0])} are kept apart, though nearly alike")
+    return columns, left_out
+
+
+def _inferred(cells: Cells, kind: Kind, bins: int | None, declared: bool, needed: bool) -> Column | str:
+    if kind in (Kind.ID, Kind.TEXT) and not needed:
+        return "an id" if kind is Kind.ID else "free text"
+    if bins is not None and kind in (Kind.NUMBER, Kind.DATE):
+        numbers = parse(cells, kind)
+        if len(np.unique(numbers[~np.isnan(numbers)])) > max(bins, _FEW_VALUES):
+            return _cut(cells, kind, numbers, even_cuts(numbers, kind, bins))
+    codes, states = to_states(cells, kind)
+    if not states:
+        if needed:
+            raise DataError(f"{quote(cells.name)} is missing in every row; drop the column and declare it as hidden")
+        return "missing in every row"
+    if len(states) > max(_MOST_UNASKED_STATES, min(MOST_STATES, (codes >= 0).sum() / 10)) and not declared:
+        return "too many different values for the rows"
+    return Column(_within_limit(Variable(cells.name, states)), kind, codes)
+
+
+def _ranges(cells: Cells, kind: Kind, cuts: Any) -> Column:
+    numbers, option = parse(cells, kind), f"the cuts of {quote(cells.name)}"
+    if isinstance(cuts, str) or not hasattr(cuts, "__iter__"):
+        return _cut(cells, kind, numbers, even_cuts(numbers, kind, whole(option, cuts, 2, MOST_STATES)))
+    given = list(cuts)
+    cuts = [cut for value in given if (cut := as_value(value, kind is Kind.DATE)) is not None]
+    if not 0 < len(cuts) == len(given) < MOST_STATES or any(low >= high for low, high in pairwise(cuts)):
+        what = "dates such as 2024-01-31" if kind is Kind.DATE else "finite numbers"
+        raise OptionError(f"{option} must be a count, or rising {what} to cut at, not {quote(given)}")
+    return _cut(cells, kind, numbers, cuts)
+
+
+def _cut(cells: Cells, kind: Kind, numbers: Floats, cuts: list[float]) -> Column:
+    if not cuts:
+        raise DataError(f"{quote(cells.name)} has too few different values to be cut into ranges")
+    variable = Ranged.at(cells.name, cuts, kind is Kind.DATE)
+    return Column(variable, kind, variable.codes(numbers))
+
+
+def _within_limit(variable: Variable) -> Variable:
+    if len(variable.states) > MOST_STATES:
+        raise LimitError(
+            f"{quote(variable.name)} has {counted(len(variable.states), 'state')}, and the limit is {MOST_STATES:,}; "
+            "cut it into ranges, or leave it out"
+        )
+    return variable
+
+
+def recode(cells: Cells, variable: Variable, kind: Kind, *, closed: bool) -> tuple[Variable, Codes]:
+    """Read a column as a known variable. Unless it is `closed`, the variable that is returned has any new states."""
+    if isinstance(variable, Ranged):
+        return variable, variable.codes(parse(cells, kind))
+    codes, states = to_states(cells, kind)
+    wider = variable if closed else widened(variable, states)
+    found = [wider.find(state) for state in states]
+    if None in found:
+        place = cells.origin.place(int((codes == found.index(None)).argmax()))
+        raise DataError(
+            f"{quote(variable.name)} has no state {quote(states[found.index(None)])}, which is in {place}; its states "
+            f"are {listing(variable.states, 20)}"
+        )
+    return wider, np.array([*found, -1], np.int32)[codes]
+
+
+def widened(variable: Variable, states: Sequence[Label]) -> Variable:
+    """Return the variable with these states too, in the order that reading all of them at once would give."""
+    taken, own = set(map(spelled, states)), [spelled(state) for state in variable.states]
+    # "YES" is another spelling of a known "yes", unless the same rows use both.
+    new = [s for s in states if (k := variable.find(s)) is None or (own[k] != spelled(s) and own[k] in taken)]
+    if not new:
+        return variable
+    every: list[Any] = [*variable.states, *new]
+    numbers = as_numbers(every)
+    if numbers is None or isinstance(variable.states[0], str):
+        every = [spelled(state) for state in every]
+    else:
+        every = [
+            state if not isinstance(state, str) else int(state) if state.isdigit() else float(state) for state in every
+        ]
+    order = sorted(range(len(every)), key=every.__getitem__ if numbers is None else numbers.__getitem__)
+    return _within_limit(replace(variable, states=tuple(every[k] for k in order)))

@@ -1,0 +1,151 @@
+"""Fitting a network to a table: its variables, then its graph, then its probabilities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith._arrays import Codes, Floats
+from oddsmith._data.events import Variable
+from oddsmith._data.frames import Frame, as_frame
+from oddsmith._data.kinds import Kind
+from oddsmith._data.labels import as_weights
+from oddsmith._data.names import find_column, match_columns
+from oddsmith._data.schema import Schema
+from oddsmith._errors import DataError, LimitError, OptionError, listing, quote
+from oddsmith._models.joint.building import _variable, _within_limit
+from oddsmith._models.network.arrows import ANY, Pairs, check_tree, given_parents, rules_of
+from oddsmith._models.network.columns import MOST_STATES, by_column, read_columns
+from oddsmith._models.network.counts import Counts
+from oddsmith._models.network.graph import check_size
+from oddsmith._models.network.parameters import Estimation
+from oddsmith._models.network.state import Network, Source
+from oddsmith._models.network.structure import Search
+from oddsmith._options import whole
+from oddsmith._progress import note
+from oddsmith._statistics.contingency import Contingency
+
+MOST_SEARCHED_VARIABLES = 1_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked options that decide the variables and the graph."""
+
+    edges: Pairs | None
+    search: str
+    criterion: str
+    prior_rows: float
+    target: str | None
+    required: Pairs
+    forbidden: Pairs
+    max_parents: int | None
+    n_bootstrap: int
+    bins: int | None
+    cuts: Any
+    states: Any
+    hidden: Any
+
+    def refuse_clashes(self) -> None:
+        of_search = {
+            "search": self.search != "tabu",
+            "target": self.target is not None,
+            "required": self.required,
+            "forbidden": self.forbidden,
+            "max_parents": self.max_parents is not None,
+            "n_bootstrap": self.n_bootstrap,
+        }
+        if self.edges is not None and (idle := [option for option, is_set in of_search.items() if is_set]):
+            raise OptionError(f"the edges give the whole graph, which leaves nothing for {listing(idle)} to do")
+        if self.search == "tan" and self.target is None:
+            raise OptionError("the search 'tan' needs a target, the class column")
+        if self.search == "tabu" and self.target is not None:
+            raise OptionError("only the searches 'tan' and 'chow-liu' have a target; any variable can be asked about")
+
+
+def weighted(X: Any, sample_weight: Any) -> tuple[Frame, Floats]:
+    """Return the rows that have any weight, and their weights."""
+    frame = as_frame(X)
+    _within_limit(frame.n_rows, len(frame.names))
+    weights = as_weights(sample_weight, frame.n_rows)
+    if not weights.any():
+        raise DataError("every sample_weight is zero, which leaves no rows")
+    return (frame, weights) if weights.all() else (frame.take(np.flatnonzero(weights)), weights[weights > 0])
+
+
+def as_rows(codes: Sequence[Codes], weights: Floats, variables: Sequence[Variable]) -> Contingency:
+    return Contingency.of(np.stack(codes).T, weights, [len(variable.states) for variable in variables])
+
+
+def fit(frame: Frame, weights: Floats, plan: Plan, estimation: Estimation, rng: np.random.Generator) -> Network:
+    if plan.edges is None and len(frame.names) > MOST_SEARCHED_VARIABLES:
+        raise LimitError(f"a graph is learnt for at most {MOST_SEARCHED_VARIABLES:,} columns, not {len(frame.names):,}")
+    hidden = _hidden(plan, frame)
+    stated = {j: _stated(frame.names[j], own) for j, own in by_column("states", plan.states, frame).items()}
+    every = [*frame.names, *(variable.name for variable in hidden)]
+    mentioned = {name for pair in (*(plan.edges or ()), *plan.required) for name in pair} | ({plan.target} - {None})
+    needed = {find_column(str(name), every) for name in sorted(map(str, mentioned))}
+    if idle := [name for j, name in enumerate(every) if j >= len(frame.names) and j not in needed]:
+        raise OptionError(f"no edge touches the hidden variable {listing(idle)}, so nothing can be learnt about it")
+    columns, left_out = read_columns(frame, plan.bins, by_column("cuts", plan.cuts, frame), stated, needed)
+    variables = [*(column.variable for column in columns), *hidden]
+    names = [variable.name for variable in variables]
+    unknown = [np.full(frame.n_rows, -1, np.int32)] * len(hidden)
+    rows = as_rows([*(column.codes for column in columns), *unknown], weights, variables)
+    if gapped := [column.variable.name for column in columns if column.codes.min() < 0]:
+        note(f"there are missing values in {listing(gapped)}; their rows are used all the same, by EM")
+    kinds = {column.variable.name: column.kind for column in columns}
+    source = Source(
+        Schema(tuple(frame.names), tuple(kinds.get(name, Kind.ID) for name in frame.names), frame.named),
+        tuple(left_out.items()),
+        (*(names.index(frame.names[j]) for j in sorted(stated)), *range(len(columns), len(names))),
+    )
+    if plan.edges is not None:
+        parents = given_parents(plan.edges, names)
+    else:
+        search = _search(plan, variables, frame)
+        parents = search.run(rows, rng)
+        shares = search.bootstrap(rows, plan.n_bootstrap, rng) if plan.n_bootstrap else {}
+        confidence = tuple((*arrow, share) for arrow, share in shares.items())
+        source = replace(
+            source, search=plan.search, settled=tuple(sorted(search.settled(parents))), confidence=confidence
+        )
+    check_size(variables, parents)
+    return estimation.network(variables, Counts.of(rows, parents), source)
+
+
+def _stated(name: str, states: Any) -> Variable:
+    variable = _variable(name, states)
+    whole(f"the number of states of {quote(name)}", len(variable.states), 1, MOST_STATES)
+    return variable
+
+
+def _hidden(plan: Plan, frame: Frame) -> list[Variable]:
+    if not isinstance(plan.hidden, Mapping | None):
+        raise OptionError(f"hidden must be a dict such as {{'segment': 3}}, not {quote(plan.hidden)}")
+    found = []
+    for name, own in (plan.hidden or {}).items():
+        if plan.edges is None:
+            raise OptionError("a search cannot place a hidden variable; give the edges too")
+        if match_columns([str(name)], frame.names) != [None]:
+            raise OptionError(f"{quote(name)} is hidden, but the data has such a column; leave that out, or rename one")
+        is_list = hasattr(own, "__iter__")
+        found.append(_stated(name, own if is_list else range(whole(f"hidden[{quote(name)}]", own, 2, MOST_STATES))))
+    return found
+
+
+def _search(plan: Plan, variables: Sequence[Variable], frame: Frame) -> Search:
+    names = [variable.name for variable in variables]
+
+    def is_variable(name: str) -> bool:
+        return name == ANY or frame.names[find_column(name, frame.names)] in names
+
+    # An arrow at a column that was left out is forbidden already.
+    forbidden = [pair for pair in plan.forbidden if all(map(is_variable, pair))]
+    rules = rules_of(plan.required, forbidden, plan.max_parents, names)
+    check_size(variables, given_parents(plan.required, names))
+    target = None if plan.target is None else find_column(plan.target, names)
+    if plan.search != "tabu":
+        check_tree(rules, names, target if plan.search == "tan" else None)
+    return Search(plan.search, plan.criterion, plan.prior_rows, rules, target)
