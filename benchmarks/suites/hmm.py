@@ -156,7 +156,10 @@ def contests() -> Iterator[Contest]:
         yield from map(_viterbi, symbols)
         for size in SIZES:
             problem = _Problem(*size, gaussian=True)
-            yield from (_fit(problem, covariance) for covariance in ("diagonal", "full"))
+            yield _fit(problem, "diagonal")
+            # hmmlearn factorises each covariance again for every sequence, which takes minutes with thousands.
+            if len(problem.lengths) < 1000:
+                yield _fit(problem, "full")
     else:
         _skipped("hmmlearn")
     look = "import importlib.util as u; exit(not u.find_spec('dynamax'))"

@@ -57,6 +57,12 @@ def test_copies_within_a_group_do_not_shrink_the_standard_error():
     )
 
 
+def test_two_groups_that_agree_do_not_make_a_score_certain():
+    twice = np.tile(np.arange(150), 2)
+    scores = od.compare(X[twice], Y[twice], {"nb": GAUSSIAN}, groups=np.repeat([0, 1], 150))["nb"]
+    assert scores.accuracy_se == pytest.approx(np.sqrt(scores.accuracy * (1 - scores.accuracy) / 300))
+
+
 def test_a_weight_counts_like_repeated_rows():
     weights, models = np.arange(150) % 3 + 1, {"nb": GAUSSIAN, "peer": make_pipeline(GaussianNB())}
     rows, fold = np.repeat(np.arange(150), weights), np.arange(150) % 5

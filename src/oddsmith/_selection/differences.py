@@ -49,11 +49,15 @@ def _by_row(outcomes: Outcomes, metric: str) -> tuple[Floats, Floats]:
 def _mean(values: Floats, weights: Floats, units: Codes) -> tuple[float, float, int]:
     """Return the weighted mean, its cluster-robust standard error, and the number m of units.
 
-    se^2 = m / (m - 1) * sum over units of (sum over its rows of share * (value - mean))^2.
+    se^2 = m / (m - 1) * sum over units of (sum over its rows of share * (value - mean))^2. A few units can agree
+    by luck, so it is never taken below what independent rows would give.
     """
     if not (total := weights.sum()):
         return np.nan, np.nan, 0
     shares = weights / total
     mean, n_units = float((weights * values).sum() / total) + 0.0, np.count_nonzero(np.bincount(units, shares))
-    spread = np.square(np.bincount(units, shares * (values - mean))).sum()
-    return mean, float(np.sqrt(spread * n_units / (n_units - 1))) if n_units > 1 else np.nan, int(n_units)
+    if n_units < 2:
+        return mean, np.nan, int(n_units)
+    gaps = shares * (values - mean)
+    spread = max(np.square(np.bincount(units, gaps)).sum() * n_units / (n_units - 1), np.square(gaps).sum())
+    return mean, float(np.sqrt(spread)), int(n_units)
