@@ -6,10 +6,11 @@ The public names are those in `__all__` here and in the public modules. Whatever
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from oddsmith._display import write_html_with as _write_html_with
 from oddsmith._errors import DataError, LimitError, ModelFileError, OddsmithError, OddsmithWarning, OptionError
 
 if _TYPE_CHECKING:
-    from oddsmith import conjugate, families, information
+    from oddsmith import conjugate, families, information, plot
     from oddsmith._drawing.drawing import draw
     from oddsmith._files.archive import load, save
     from oddsmith._files.checkpoints import checkpoint
@@ -20,6 +21,7 @@ if _TYPE_CHECKING:
     from oddsmith._models.evidence import Evidence
     from oddsmith._models.explanation import Explanation, Share
     from oddsmith._models.hmm.model import HMM
+    from oddsmith._models.hmm.tracking import Forecast, Tracker
     from oddsmith._models.joint.independence import IndependenceTest
     from oddsmith._models.joint.model import BayesRule, JointTable
     from oddsmith._models.kmeans.model import KMeans
@@ -36,6 +38,9 @@ if _TYPE_CHECKING:
     from oddsmith._models.tagging.tagger import Span
     from oddsmith._selection.best import BestClassifier
     from oddsmith._selection.comparison import compare
+    from oddsmith._selection.criteria import Criteria
+    from oddsmith._selection.differences import Difference
+    from oddsmith._selection.ranking import Comparison, ModelScores
 
 __version__ = "0.1.0"
 
@@ -49,9 +54,13 @@ __all__ = [
     "BestClassifier",
     "Coefficient",
     "CommunicatingClass",
+    "Comparison",
+    "Criteria",
     "DataError",
+    "Difference",
     "Evidence",
     "Explanation",
+    "Forecast",
     "HMMTagger",
     "IndependenceTest",
     "JointTable",
@@ -61,6 +70,7 @@ __all__ = [
     "MarkovChain",
     "Mixture",
     "ModelFileError",
+    "ModelScores",
     "NaiveBayes",
     "NotFittedError",
     "OddsmithError",
@@ -70,6 +80,7 @@ __all__ = [
     "Profile",
     "Share",
     "Span",
+    "Tracker",
     "Trait",
     "checkpoint",
     "compare",
@@ -79,11 +90,12 @@ __all__ = [
     "information",
     "load",
     "merge",
+    "plot",
     "save",
 ]
 
 # Names are imported on first use, so that the command line's help need not wait for NumPy.
-_MODULES = ("conjugate", "families", "information")
+_MODULES = ("conjugate", "families", "information", "plot")
 _HOMES = {
     "Absorption": "_models.chain.analysis",
     "Approximation": "_models.network.sampling",
@@ -93,8 +105,12 @@ _HOMES = {
     "CRF": "_models.crf.model",
     "Coefficient": "_models.logistic.coefficients",
     "CommunicatingClass": "_models.chain.analysis",
+    "Comparison": "_selection.ranking",
+    "Criteria": "_selection.criteria",
+    "Difference": "_selection.differences",
     "Evidence": "_models.evidence",
     "Explanation": "_models.explanation",
+    "Forecast": "_models.hmm.tracking",
     "HMM": "_models.hmm.model",
     "HMMTagger": "_models.tagging.hmm_tagger",
     "IndependenceTest": "_models.joint.independence",
@@ -103,12 +119,14 @@ _HOMES = {
     "LogisticRegression": "_models.logistic.model",
     "MarkovChain": "_models.chain.model",
     "Mixture": "_models.mixture.model",
+    "ModelScores": "_selection.ranking",
     "NaiveBayes": "_models.naive_bayes.model",
     "NotFittedError": "_models.estimator",
     "Parameter": "_models.naive_bayes.uncertainty",
     "Profile": "_models.latent.profiles",
     "Share": "_models.explanation",
     "Span": "_models.tagging.tagger",
+    "Tracker": "_models.hmm.tracking",
     "Trait": "_models.latent.profiles",
     "checkpoint": "_files.checkpoints",
     "compare": "_selection.comparison",
@@ -117,6 +135,9 @@ _HOMES = {
     "merge": "_models.merge",
     "save": "_files.archive",
 }
+
+# Models lie below the layer that writes HTML, so it is handed to them here, and imported when a notebook first asks.
+_write_html_with(lambda subject: _import_module("oddsmith._report.notebook").html_of(subject))
 
 if not _TYPE_CHECKING:
 

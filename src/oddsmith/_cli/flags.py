@@ -12,6 +12,7 @@ from typer import Argument, Option
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Files or folders to read; - is standard input.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Html = Annotated[Path | None, Option("--html", metavar="FILE", help="Also write a page with figures, to send on.")]
 ModelOutput = Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")]
 InPlace = Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save here, and leave MODEL alone.")]
 Target = Annotated[str, Option(metavar="COL", help="The column to predict: its name, or its position from 1.")]

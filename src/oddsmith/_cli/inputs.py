@@ -152,7 +152,7 @@ def point_out_near_duplicates(model: Classifier, frame: Frame) -> None:
         )
 
 
-def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path]) -> None:
+def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path], flag: str = "-o") -> None:
     """Stop before any work if the output would replace an input, or has no folder to go in."""
     if output is None:
         return
@@ -161,7 +161,7 @@ def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path]) -> Non
             f"cannot write {output}: " + ("it is a folder" if output.is_dir() else "its folder does not exist")
         )
     if output.is_file() and any(os.path.exists(path) and output.samefile(path) for path in inputs):
-        raise OptionError(f"{output} is also an input, and would be lost; choose another name for -o")
+        raise OptionError(f"{output} is also an input, and would be lost; choose another name for {flag}")
 
 
 def check_classes(target: str, classes: Sequence[object], n_rows: int) -> None:

@@ -5,30 +5,43 @@ Everything goes through `plain`, so that a user's text is never read as markup o
 
 import json
 import math
-import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from oddsmith._progress import Advance, listening
+from oddsmith._report.blocks import Block, Table
+from oddsmith._wording import amount as amount
+from oddsmith._wording import fixed as fixed
+from oddsmith._wording import is_figure
+from oddsmith._wording import percent as percent
+from oddsmith._wording import plain as plain
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_NUMERIC = re.compile(r"[-+±<>]?(?:[\d,.]+(?:e[-+]?\d+)?|inf)(?:%| s)?|-|")
 _WIDEST_CELL = 60
+_transcript: ContextVar[list[Block] | None] = ContextVar("transcript", default=None)
 
 
-def plain(value: object, width: int | None = None) -> str:
-    """Return a value as one line of harmless text, cut to a width if given."""
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
-    return text if width is None or len(text) <= width else text[: width - 1] + "…"
+def transcribed(speak: Callable[..., None], *arguments: Any) -> list[Block]:
+    """Return the lines and tables that a view would print, for a page to show instead."""
+    blocks: list[Block] = []
+    token = _transcript.set(blocks)
+    try:
+        speak(*arguments)
+    finally:
+        _transcript.reset(token)
+    return blocks
 
 
 def say(line: str = "") -> None:
+    if (blocks := _transcript.get()) is not None:
+        blocks.append(line)
+        return
     encoding = sys.stdout.encoding or "utf-8"
     print(plain(line).encode(encoding, "backslashreplace").decode(encoding))
 
@@ -39,12 +52,16 @@ def say_error(message: str) -> None:
 
 def say_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns: numbers to the right, text to the left."""
+    if (blocks := _transcript.get()) is not None:
+        blocks.append(Table.of(header, rows))
+        return
+
     from rich.cells import cell_len
 
     lines = [[plain(cell, _WIDEST_CELL) for cell in row] for row in (header, *rows)]
     columns = []
     for cells in zip(*lines, strict=True):
-        width, numeric = max(map(cell_len, cells)), all(_NUMERIC.fullmatch(cell) for cell in cells[1:])
+        width, numeric = max(map(cell_len, cells)), all(map(is_figure, cells[1:]))
         gaps = [" " * (width - cell_len(cell)) for cell in cells]
         columns.append([gap + cell if numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
     for cells in zip(*columns, strict=True):
@@ -64,19 +81,6 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def percent(share: float) -> str:
-    return "-" if math.isnan(share) else f"{share:.1%}"
-
-
-def fixed(value: float, digits: int = 3) -> str:
-    return "-" if math.isnan(value) else f"{value:.{digits}f}"
-
-
-def amount(count: float) -> str:
-    """Write a count of rows, which weights can make fractional."""
-    return f"{count:,.0f}" if count >= 100 or count == round(count) else f"{count:.3g}"
 
 
 class _Reporter:

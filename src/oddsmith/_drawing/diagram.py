@@ -8,7 +8,10 @@ from functools import cached_property
 
 FONT_SIZE = 11.0
 LINE_HEIGHT = 13.0
+BAR_HEIGHT = 13.0
+INK, LINE, ACCENT = "#1f2933", "#52606d", "#2a6fb0"
 _WRAP = 18
+_LEAST_WIDTH_OF_BARS = 112.0
 _MOST_LINES = 5
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -24,6 +27,14 @@ def text_width(text: str) -> float:
     return FONT_SIZE * sum(map(ems, text))
 
 
+def shortened(text: str, width: float) -> str:
+    """Cut a text to a width in points. The middle goes, since long names tend to differ at their ends."""
+    if text_width(text[:200]) <= width:
+        return text
+    cuts = (f"{text[: kept - kept // 3]}…{text[len(text) - kept // 3 :]}" for kept in range(min(len(text), 100), 0, -1))
+    return next((cut for cut in cuts if text_width(cut) <= width), "…")
+
+
 @dataclass(frozen=True)
 class Node:
     label: str
@@ -33,6 +44,8 @@ class Node:
     """It stands for nodes that are left out, and has no outline."""
     place: tuple[int, int] | None = None
     """A fixed (layer, column). Either every node has one, or none has."""
+    bars: tuple[tuple[str, float], ...] = ()
+    """Names and probabilities to show under the label."""
 
     @cached_property
     def lines(self) -> list[str]:
@@ -45,11 +58,25 @@ class Node:
 
     @property
     def width(self) -> float:
-        return max(self.height, max(map(text_width, self.lines)) + 20)
+        bars = [max(_LEAST_WIDTH_OF_BARS, min(0.82 * text_width(name) + 44, 160)) for name, _ in self.bars]
+        return max(*bars or [self.height], max(map(text_width, self.lines)) + 20)
 
     @property
     def height(self) -> float:
-        return 17 + LINE_HEIGHT * len(self.lines)
+        return 17 + LINE_HEIGHT * len(self.lines) + BAR_HEIGHT * len(self.bars)
+
+    @property
+    def fill(self) -> str:
+        return "#ffffff" if self.hidden else "#f1f4f7" if self.bars else "#d3dae1"
+
+    @property
+    def rounding(self) -> int:
+        return 6 if self.bars else 15
+
+    def line_centres(self, y: float) -> list[tuple[str, float]]:
+        """Return each line of the label with its height, for a node centred at `y`."""
+        top = y - self.height / 2 + (6 if self.bars else 8.5)
+        return [(line, top + LINE_HEIGHT * (i + 0.5)) for i, line in enumerate(self.lines)]
 
 
 @dataclass(frozen=True)
@@ -57,6 +84,9 @@ class Edge:
     tail: int
     head: int
     directed: bool = True
+    weight: float = 0.0
+    """From 0 to 1. On a ring it sets the line's width."""
+    label: str = ""
 
 
 @dataclass(frozen=True)

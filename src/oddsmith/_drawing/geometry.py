@@ -22,6 +22,8 @@ class Stroke:
     """(1 + 3m, 2): a start, and the control points and end of m cubic curves."""
     arrow: Floats | None
     """(3, 2)."""
+    width: float = 1.0
+    label: tuple[float, float, str] | None = None
 
 
 @dataclass(frozen=True, eq=False)

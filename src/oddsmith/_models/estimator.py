@@ -4,10 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import exceptions
+from sklearn import exceptions, get_config
 from sklearn.base import BaseEstimator
 
 from oddsmith._data.schema import Schema
+from oddsmith._display import html_of
 from oddsmith._errors import OddsmithError
 
 
@@ -29,6 +30,16 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._state
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """Notebooks get a summary of a fitted model, and scikit-learn's diagram of any other."""
+        is_wanted = self.__sklearn_is_fitted__() and get_config()["display"] == "diagram"
+        html = html_of(self) if is_wanted else None
+        return super()._repr_mimebundle_(**options) if html is None else {"text/plain": repr(self), "text/html": html}
+
+    def _repr_html_inner(self) -> str:
+        """What scikit-learn hands out as `_repr_html_`."""
+        return self._repr_mimebundle_()["text/html"]
 
 
 class TableEstimator(Estimator):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -35,6 +36,18 @@ class Evidence:
     rows: float
 
 
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A piece of evidence, and where it is in the model: a `place` among the landmarks of one term."""
+
+    evidence: Evidence
+    term: int
+    probe: Any
+    place: tuple[int, int]
+    group: int
+    log_posterior: Floats
+
+
 def spell_number(value: float) -> str:
     """Write about four digits, and whole numbers in full."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
@@ -64,19 +77,22 @@ def importances(model: Additive) -> Floats:
 
 
 def strongest(model: Additive, classes: Sequence[Label], top: int) -> list[Evidence]:
+    return [finding.evidence for finding in findings(model, classes, top)]
+
+
+def findings(model: Additive, classes: Sequence[Label], top: int) -> list[Finding]:
     """Rank values by how far they move the probabilities, times the root of how often they occur."""
-    ranked: list[tuple[float, Evidence]] = []
+    ranked: list[tuple[float, Finding]] = []
     for term, marks, posterior, gains in _at_landmarks(model):
-        strength = np.sqrt(marks.rows) * gains.sum(axis=2)
+        strength, number = np.sqrt(marks.rows) * gains.sum(axis=2), model.terms.index(term)
         for i, j in zip(*np.unravel_index(np.argsort(-strength, axis=None)[:top], strength.shape), strict=True):
             if strength[i, j] > 1e-9 * np.sqrt(model.n_rows):
                 k = int(gains[i, j].argmax())
                 shift = _against_rest(posterior[i, j], k) - _against_rest(log(np.maximum(model.prior, 1e-300)), k)
                 name, odds = model.schema.names[term.columns[j]], shift if shift < 1e200 else np.inf
-                ranked.append(
-                    (strength[i, j], Evidence(name, marks.label(i, j), classes[k], odds, float(marks.rows[i, j])))
-                )
-    return [evidence for _, evidence in sorted(ranked, key=lambda pair: -pair[0])[:top]]
+                evidence = Evidence(name, marks.label(i, j), classes[k], odds, float(marks.rows[i, j]))
+                ranked.append((strength[i, j], Finding(evidence, number, marks.probe, (i, j), k, posterior[i, j])))
+    return [finding for _, finding in sorted(ranked, key=lambda pair: -pair[0])[:top]]
 
 
 def _against_rest(log_probabilities: Floats, group: int) -> float:

@@ -174,13 +174,22 @@ class BagDensity(Density):
 
     def at_landmarks(self, probe: Indices) -> Floats:
         """The evidence of one more occurrence, in a document of average length."""
-        terms, statistics = probe.ravel(), self.statistics
-        lengths = (
-            np.bincount(statistics.kinds, statistics.totals * self.alive, self.n_kinds) / statistics.documents.sum()
-        )
-        factors = self._factors(lengths)[statistics.kinds[terms], None]
-        scores = times(factors, self._log_probability(statistics.table[terms].toarray(), terms[:, None], slice(None)))
-        return scores.reshape(*probe.shape, len(self.sizes))
+        terms = probe.ravel()
+        logs = self._log_probability(self.statistics.table[terms].toarray(), terms[:, None], slice(None))
+        return times(self._average_factors(terms), logs).reshape(*probe.shape, len(self.sizes))
+
+    def variance_at_landmarks(self, probe: Indices, least_alpha: float) -> Floats:
+        terms, alpha = probe.ravel(), max(self.alpha, least_alpha)
+        variances = self._log_variances(self.statistics.table[terms].toarray(), terms[:, None], alpha)
+        return (self._average_factors(terms) ** 2 * variances).reshape(*probe.shape, len(self.sizes))
+
+    def _average_factors(self, terms: Indices) -> Floats:
+        statistics = self.statistics
+        totals = np.bincount(statistics.kinds, statistics.totals * self.alive, self.n_kinds)
+        return self._factors(totals / statistics.documents.sum())[statistics.kinds[terms], None]
+
+    def _log_variances(self, counts: Floats, terms: Indices, alpha: float) -> Floats:
+        return of_log_gamma(counts + alpha)[1] - of_log_gamma(self.sizes + alpha * self.alive.sum())[1]
 
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
         """Draw terms of the first kind, as many as a Poisson law with the group's mean length says."""

@@ -41,6 +41,9 @@ class ComplementScorer(BagDensity):
     def _log_probability(self, counts: Floats, terms: Indices, groups: Codes | slice) -> Floats:
         return self._gain(counts, terms) + self.floor[groups]
 
+    def _log_variances(self, counts: Floats, terms: Indices, alpha: float) -> Floats:
+        return of_log_gamma(self.statistics.totals[terms] - counts + alpha)[1]
+
     def cumulants(self, batch: Bags, least_alpha: float) -> Floats:
         """A class's score varies only through its own counts; the spread is put around the score itself."""
         rows, statistics = self._scaled(batch), self.statistics

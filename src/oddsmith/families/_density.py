@@ -116,6 +116,10 @@ class Density(ABC):
         """Return (m, d, K) log densities at the landmarks of any view of the same statistics."""
 
     @abstractmethod
+    def variance_at_landmarks(self, probe: Any, least_alpha: float) -> Floats:
+        """Return the posterior variances of `at_landmarks`, with a prior of at least `least_alpha`."""
+
+    @abstractmethod
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
         """Draw a row from each given group, as one array a column."""
 
@@ -126,6 +130,9 @@ class ColumnDensity(Density):
     @abstractmethod
     def by_column(self, batch: Any) -> Floats:
         """Return the (n, d, K) log densities of the cells, with 0 for those that are skipped."""
+
+    def variance_at_landmarks(self, probe: Any, least_alpha: float) -> Floats:
+        return self.cumulants(probe, least_alpha)[1]
 
     def add_by_column(self, batch: Any, out: Floats) -> None:
         """`add_log_density` for a density that has no faster way."""

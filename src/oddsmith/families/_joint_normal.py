@@ -216,6 +216,9 @@ class JointGaussianDensity(ColumnDensity):
     def at_landmarks(self, probe: Floats) -> Floats:
         return self.weight * self._alone.by_column(probe)
 
+    def variance_at_landmarks(self, probe: Floats, least_alpha: float) -> Floats:
+        return self.weight**2 * self._alone.variance_at_landmarks(probe, least_alpha)
+
     def fill(self, batch: Floats, shares: Floats) -> list[pa.Array]:
         means = np.empty(batch.shape)
         for part in self._parts(len(batch)):

@@ -192,8 +192,16 @@ class MarkovDensity(Density):
 
     def at_landmarks(self, probe: Places) -> Floats:
         """The evidence of one more such step, in a sequence of average length."""
-        length = self.law.counts.nodes[:1].sum(axis=1) / max(self.statistics.documents.sum(), 1e-300)
-        return times(self._factors(length), self._log_probabilities(probe))[:, None, :]
+        return times(self._average_factor, self._log_probabilities(probe))[:, None, :]
+
+    def variance_at_landmarks(self, probe: Places, least_alpha: float) -> Floats:
+        part, whole = self.law.posterior(probe)
+        lift = np.maximum(least_alpha - part, 0.0)
+        return (self._average_factor**2 * (of_log_gamma(part + lift)[1] - of_log_gamma(whole + lift)[1]))[:, None, :]
+
+    @property
+    def _average_factor(self) -> Floats:
+        return self._factors(self.law.counts.nodes[:1].sum(axis=1) / max(self.statistics.documents.sum(), 1e-300))
 
     def sample(self, groups: Codes, rng: np.random.Generator) -> list[pa.Array]:
         """Without an end state, lengths follow a Poisson law with the group's mean."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from oddsmith._cli.flags import Data, Json, Reading, Seed, Target, Weight, reads_data
+from oddsmith._cli.flags import Data, Html, Json, Reading, Seed, Target, Weight, reads_data
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import OptionError, listing
 from oddsmith._progress import note
@@ -38,6 +38,7 @@ def compare(
     curve: Annotated[bool, Option("--curve", help="Add a learning curve.")] = False,
     weight: Weight = None,
     seed: Seed = 0,
+    html: Html = None,
     as_json: Json = False,
     *,
     reading: Reading,
@@ -55,6 +56,7 @@ def compare(
     from oddsmith._models.assignment import assign
     from oddsmith._selection import comparison
 
+    inputs.refuse_overwriting(html, data, "--html")
     given = {"target": target, "weight": weight, "group": group, "time": time}
     table = inputs.read(data, reading, [name for name in given.values() if name])
     places = {role: inputs.position(name, table) for role, name in given.items() if name is not None}
@@ -82,6 +84,10 @@ def compare(
         learning_curve=curve,
         random_state=seed,
     )
+    if html is not None:
+        from oddsmith._cli.pages import write_comparison
+
+        write_comparison(result, html, data, names["target"], examples.frame.n_rows)
     if as_json:
         say_json({"target": names["target"], "rows": examples.frame.n_rows} | view.as_json(result))
     else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from oddsmith._cli.flags import Data, Json, Reading, Seed, Weight, reads_data
+from oddsmith._cli.flags import Data, Html, Json, Reading, Seed, Weight, reads_data
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import OptionError, listing, quote
 from oddsmith._progress import note, task
@@ -41,6 +41,7 @@ def estimate(
     level: Annotated[float, Option(metavar="P", help="The probability that an interval holds.")] = 0.95,
     weight: Weight = None,
     seed: Seed = 0,
+    html: Html = None,
     as_json: Json = False,
     *,
     reading: Reading,
@@ -58,6 +59,7 @@ def estimate(
     from oddsmith._estimation.reading import gather, read_values
     from oddsmith._options import generator, number
 
+    inputs.refuse_overwriting(html, data, "--html")
     level, given = number("--level", level, 0, 1, strict=True), _prior(prior)
     table = inputs.read(data, reading, [name for name in (*inputs.split_list(column or ""), by, weight) if name])
     roles = {name: inputs.position(name, table) for name in (by, weight) if name is not None}
@@ -69,6 +71,10 @@ def estimate(
     sample = gather(columns, values, labels, groups, _trials(trials, table, len(values)), weights)
     with task("Estimating"):
         found = answer(sample, settled, given, level, generator(seed))
+    if html is not None:
+        from oddsmith._cli.pages import write_estimate
+
+        write_estimate(found, html, data, sample, groups.name if groups else None, given, level)
     if as_json:
         say_json(view.as_json(found, sample, groups.name if groups else None, level))
     else:

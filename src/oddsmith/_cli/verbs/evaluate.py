@@ -1,7 +1,7 @@
 """`oddsmith evaluate`."""
 
 from oddsmith._cli.corpus_flags import Format
-from oddsmith._cli.flags import Data, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._cli.flags import Data, Html, Json, KnownTarget, Model, Reading, Weight, reads_data
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import DataError, OptionError
 
@@ -13,6 +13,7 @@ def evaluate(
     target: KnownTarget = None,
     weight: Weight = None,
     form: Format = None,
+    html: Html = None,
     as_json: Json = False,
     *,
     reading: Reading,
@@ -21,7 +22,7 @@ def evaluate(
 
     Example: oddsmith evaluate intents.odds test.csv
     """
-    from oddsmith._cli import model_inputs
+    from oddsmith._cli import inputs, model_inputs
     from oddsmith._cli.views import network_rows, scores, tag_scores
     from oddsmith._models.classifier import Classifier
     from oddsmith._models.estimator import Estimator
@@ -29,11 +30,19 @@ def evaluate(
     from oddsmith._models.tagging.tagger import Tagger
     from oddsmith._selection.evaluation import evaluate_classifier
 
+    def write_page(rows: object) -> None:
+        if html is not None:
+            from oddsmith._cli.pages import write_model
+
+            write_model(fitted, html, [model, *data], rows)
+
+    inputs.refuse_overwriting(html, [model, *data], "--html")
     fitted = model_inputs.load_as(model, Estimator, "evaluate")
     if isinstance(fitted, Tagger):
         if weight is not None:
             raise OptionError("--weight cannot be used with a tagger")
         report = tag_scores.evaluate(fitted, data, reading, form, target)
+        write_page(report)
         (say_json if as_json else tag_scores.say_evaluation)(report)
         return
     if not isinstance(fitted, Classifier | BayesianNetwork):
@@ -41,9 +50,13 @@ def evaluate(
     if form is not None:
         raise OptionError(f"--format is for taggers, and cannot be used with a {type(fitted).__name__} model")
     if isinstance(fitted, BayesianNetwork):
+        if html is not None:
+            raise OptionError("a network's scores have no page; for its graph, use oddsmith show MODEL --html FILE")
         network_rows.evaluate(fitted, data, reading, target, weight, as_json)
         return
-    evaluation = evaluate_classifier(fitted, model_inputs.examples_for(fitted, data, reading, target, weight))
+    examples = model_inputs.examples_for(fitted, data, reading, target, weight)
+    evaluation = evaluate_classifier(fitted, examples)
+    write_page(examples)
     if as_json:
         say_json(scores.evaluation_json(evaluation))
     else:

@@ -13,6 +13,7 @@ from oddsmith._errors import counted, listing
 from oddsmith._models.logistic.model import LogisticRegression
 from oddsmith._models.naive_bayes.model import NaiveBayes
 from oddsmith._progress import note
+from oddsmith._report.summaries import classifier_title
 
 _MOST_CLASSES = 6
 _MOST_COLUMNS = 60
@@ -68,24 +69,13 @@ def as_json(model: Any, top: int = 10) -> dict[str, Any]:
     } | _own_json(model, top)
 
 
-def _title(model: Any) -> str:
-    if isinstance(model, NaiveBayes):
-        return "Calibrated naive Bayes" if model._fitted.tuned else "Textbook naive Bayes"
-    if isinstance(model, LogisticRegression):
-        return "Logistic regression"
-    if len(model.weights_) > 1:
-        return "Blend of " + " and ".join(f"{name} ({weight:.2f})" for name, weight in model.weights_.items())
-    [name] = model.weights_
-    return name[0].upper() + name[1:] + ", the best of those tried," * bool(model.validation_)
-
-
 def _treatment(column: dict[str, Any]) -> str:
     return ", ".join(part.partition("(")[0] for part in (column["family"], column["form"]) if part)
 
 
 def say_summary(model: Any) -> None:
     counts, target = model.class_counts_, model._target
-    title = _title(model)
+    title = classifier_title(model)
     say(f"{title} for {target.name or 'the label'}, from {amount(counts.sum())} row{'s' * int(counts.sum() != 1)}")
     common = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     shares = ", ".join(f"{plain(spell(target.classes[k]), 40)} {percent(counts[k] / counts.sum())}" for k in common)

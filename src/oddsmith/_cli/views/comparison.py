@@ -5,8 +5,8 @@ from typing import Any
 
 from oddsmith._cli.terminal import fixed, percent, say, say_table
 from oddsmith._errors import counted
+from oddsmith._report.summaries import verdict
 from oddsmith._selection.curve import clear_leads, rivals
-from oddsmith._selection.lineup import BASELINE
 from oddsmith._selection.ranking import Comparison
 
 _SCHEMES = {"stratified": "", "grouped": " of whole groups", "time": " in time order"}
@@ -38,20 +38,10 @@ def say_comparison(result: Comparison, target: str, n_rows: int) -> None:
     header, *rows = result._cells()
     say_table(header, rows)
     say()
-    say(_verdict(result))
+    say(verdict(result))
     _say_criteria(result)
     if len(result.curve) > 1:
         _say_curve(result)
-
-
-def _verdict(result: Comparison) -> str:
-    metric = result.metric.replace("_", " ")
-    if result[BASELINE].tied:
-        return f"No model has a clearly better {metric} than the baseline, which knows only the class frequencies."
-    if result.ties:
-        *first, last = result.best.name, *result.ties
-        return f"Too close to call by {metric}: {', '.join(first)} and {last}."
-    return f"Best by {metric}: {result.best.name}."
 
 
 def _large(value: float) -> str:

@@ -19,7 +19,12 @@ def as_json(found: Answer, sample: Sample, by: str | None, level: float) -> dict
 
 
 def say_answer(found: Answer, sample: Sample, by: str | None, level: float) -> None:
-    sure, subject = f"{100 * level:.10g}%", _subject(found, sample)
+    say_findings(found, sample, by, level)
+    say_method(found)
+
+
+def say_findings(found: Answer, sample: Sample, by: str | None, level: float) -> None:
+    sure, subject = f"{100 * level:.10g}%", subject_of(found, sample)
     if len(found.estimates) == 1 and by is None:
         [only] = found.estimates
         middle, low, high = _numbers(found, only.interval, only.estimate, *only.interval)
@@ -40,14 +45,13 @@ def say_answer(found: Answer, sample: Sample, by: str | None, level: float) -> N
         say(f"--json lists {counted(hidden, 'more comparison')}.")
     if found.log_bayes_factor is not None:
         _say_verdict(found, found.log_bayes_factor)
-    _say_model(found)
 
 
 def _rows(weight: float) -> str:
     return f"{amount(weight)} {'row' if weight == 1 else 'rows'}"
 
 
-def _subject(found: Answer, sample: Sample) -> str:
+def subject_of(found: Answer, sample: Sample) -> str:
     if found.family == "bernoulli":
         return f"rate of {sample.name} = {sample.labels[0]}"
     if found.family == "binomial":
@@ -127,7 +131,7 @@ def _say_verdict(found: Answer, log_factor: float) -> None:
         say("It asks whether they differ at all, and under a wide prior counts a small gap as none.")
 
 
-def _say_model(found: Answer) -> None:
+def say_method(found: Answer) -> None:
     say()
     if len(found.ranking) > 1:
         say("Families, by the log likelihood of a held-out row (higher is better):")

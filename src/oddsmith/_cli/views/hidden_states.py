@@ -35,7 +35,7 @@ def predict(model: HMM, request: Request) -> pa.Table | Iterator[pa.Table]:
     if request.reading.kinds:
         note("--as has no effect here: the model reads each column as it did in training")
     model._state = state = _started(model._fitted, flags.get("--start"), quiet="--steps" in flags)
-    every, layout = "--all" in flags, _layout(state)
+    every, layout = "--all" in flags, layout_of(state)
     if "--filter" in flags and list(request.data) == ["-"]:
         numeric = [kind is Kind.NUMBER for kind in state.schema.kinds]
         return _followed(state, arrivals(request, layout, numeric), every)
@@ -50,7 +50,7 @@ def predict(model: HMM, request: Request) -> pa.Table | Iterator[pa.Table]:
         return read.per_step(request.keep, _columns(state, passes.best_paths()[0], passes.smoothed(), every))
 
 
-def _layout(state: State) -> Layout:
+def layout_of(state: State) -> Layout:
     """A model from Python has only its column names to go by."""
     schema = state.schema
     layout = state.layout or Layout(columns=schema.names if schema.named else ())

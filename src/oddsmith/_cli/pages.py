@@ -1,0 +1,157 @@
+"""Writing the page that --html asks for, from a model or a result and what its view prints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oddsmith._cli import model_inputs
+from oddsmith._cli.flags import Reading
+from oddsmith._cli.sequence_flags import SequenceFlags
+from oddsmith._cli.sequence_inputs import SequenceInput, read_sequences
+from oddsmith._cli.terminal import transcribed
+from oddsmith._cli.views import chain, comparison, estimate, hidden_states, scores, tag_scores, view_of
+from oddsmith._data.distinct import as_strings
+from oddsmith._data.names import find_column
+from oddsmith._errors import OptionError
+from oddsmith._estimation.answer import Answer
+from oddsmith._estimation.sample import Sample
+from oddsmith._models.chain.model import MarkovChain
+from oddsmith._models.classifier import Classifier
+from oddsmith._models.examples import Examples
+from oddsmith._models.hmm.inputs import aligned
+from oddsmith._models.hmm.model import HMM
+from oddsmith._models.joint.model import JointTable
+from oddsmith._models.kmeans.model import KMeans
+from oddsmith._models.mixture.model import Mixture
+from oddsmith._models.tagging.tagger import Tagger
+from oddsmith._progress import note, task
+from oddsmith._report.blocks import Summary
+from oddsmith._report.figures.scoring import Scored
+from oddsmith._report.page import Page
+from oddsmith._report.pages import classifier, results, unlabelled
+from oddsmith._report.summaries import summary_of
+from oddsmith._selection.ranking import Comparison
+from oddsmith._wording import plain
+
+TOP = 20
+_MOST_LINES = 100
+
+
+@dataclass(frozen=True)
+class Rows:
+    """DATA, and the flags that say how to read it."""
+
+    data: Sequence[str]
+    reading: Reading
+    target: str | None
+    weight: str | None
+    form: Any
+    sequences: SequenceFlags
+
+    def allow(self, model: object, *flags: str) -> None:
+        given = {"--target": self.target, "--weight": self.weight, "--format": self.form} | self.sequences.given
+        if others := [flag for flag, value in given.items() if value is not None and flag not in flags]:
+            raise OptionError(f"{' and '.join(others)} cannot be used with a {type(model).__name__} model")
+
+
+def _names(sources: Sequence[str | Path]) -> list[str]:
+    """A page is for sending on, so it names no folders."""
+    return ["standard input" if source == "-" else Path(source).resolve().name for source in sources]
+
+
+def _started(subject: object, sources: Sequence[str | Path]) -> Page:
+    summary = summary_of(subject)
+    assert summary is not None
+    return Page(summary, _names(sources))
+
+
+def _finish(page: Page, path: Path) -> None:
+    page.write(path)
+    note(f"wrote the page {path}")
+
+
+def read_rows(model: Any, rows: Rows) -> Any:
+    """Return DATA in the form that `write_model` takes for this model."""
+    if isinstance(model, Classifier):
+        rows.allow(model, "--target", "--weight")
+        return model_inputs.examples_for(model, rows.data, rows.reading, rows.target, rows.weight)
+    if isinstance(model, Tagger):
+        rows.allow(model, "--target", "--format")
+        return tag_scores.evaluate(model, rows.data, rows.reading, rows.form, rows.target)
+    if isinstance(model, KMeans | Mixture):
+        rows.allow(model)
+        return model_inputs.features_for(model, model_inputs.read_for(model, rows.data, rows.reading))
+    if not isinstance(model, MarkovChain | HMM):
+        raise OptionError(f"no figure of a {type(model).__name__} needs rows; leave out DATA")
+    rows.allow(model, *rows.sequences.given)
+    if isinstance(model, MarkovChain):
+        return _longest(chain.read(rows.data, rows.reading, rows.sequences, model._fitted.layout)[0])
+    layout = hidden_states.layout_of(model._fitted)
+    read = read_sequences(rows.data, rows.reading, rows.sequences, trained=layout, columns=True)
+    return _longest(replace(read, sequences=aligned(read.sequences, model._fitted)))
+
+
+def _longest(read: SequenceInput) -> unlabelled.Course:
+    every, times = read.sequences, None
+    one = every.take(np.array([longest := int(every.lengths.argmax())]))
+    if read.table is not None and read.layout.time is not None and read.layout.split is None:
+        cells = read.table.cells(find_column(read.layout.time, read.table.names)).values.take(one.rows)
+        times = [text or "" for text in as_strings(cells).to_pylist()]
+    which = longest + 1 if every.ids is None else plain(every.ids[longest].as_py(), 40)
+    return unlabelled.Course(one, f" in sequence {which}, the longest of {len(every):,}" * (len(every) > 1), times)
+
+
+def write_model(model: Any, path: Path, sources: Sequence[str | Path], data: Any = None, top: int = TOP) -> None:
+    page, lines = _started(model, sources), min(top or TOP, _MOST_LINES)
+    with task("Drawing"):
+        if isinstance(model, Classifier):
+            _add_classifier(page, model, lines, data)
+        elif isinstance(model, Tagger):
+            classifier.add_tagger(page, model, lines, data)
+            if data is not None:
+                page.detail("The scores in full", transcribed(tag_scores.say_evaluation, data))
+        elif isinstance(model, KMeans | Mixture):
+            unlabelled.add_clusters(page, model, data)
+        elif isinstance(model, MarkovChain | HMM):
+            unlabelled.add_chain(page, model, lines, data)
+        elif isinstance(model, JointTable):
+            unlabelled.add_joint_table(page, model, lines)
+        else:
+            unlabelled.add_network(page, model, lines)
+        page.detail("The model in full", transcribed(view_of(model).say_model, model, top))
+    _finish(page, path)
+
+
+def _add_classifier(page: Page, model: Classifier, top: int, examples: Examples | None) -> None:
+    data = None if examples is None else (examples, Scored.of(model, examples))
+    classifier.add_classifier(page, model, top, data)
+    if data is not None:
+        page.detail("The scores in full", transcribed(scores.say_evaluation, data[1].evaluation))
+
+
+def write_comparison(result: Comparison, path: Path, sources: Sequence[str], target: str, n_rows: int) -> None:
+    page = _started(result, sources)
+    page.summary = replace(page.summary, title=f"{page.summary.title} for {plain(target, 80)}")
+    results.add_comparison(page, result)
+    page.detail("The scores in full", transcribed(comparison.say_comparison, result, target, n_rows))
+    _finish(page, path)
+
+
+def write_estimate(
+    found: Answer,
+    path: Path,
+    sources: Sequence[str],
+    sample: Sample,
+    by: str | None,
+    prior: Sequence[float] | None,
+    level: float,
+) -> None:
+    subject = estimate.subject_of(found, sample)
+    summary = Summary(plain(f"The {subject}{f' by {by}' if by else ''}", 160), [])
+    page = Page(summary, _names(sources), transcribed(estimate.say_findings, found, sample, by, level))
+    results.add_estimate(page, found, sample, prior, level, subject)
+    page.detail("How it was estimated", transcribed(estimate.say_method, found))
+    _finish(page, path)

@@ -1,0 +1,1 @@
+"""Figures, and the pages and notebook summaries that show models to people."""

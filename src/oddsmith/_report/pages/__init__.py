@@ -1,0 +1,1 @@
+"""What goes on the page of each kind of model or result."""

@@ -1,0 +1,46 @@
+"""Writing names and numbers for people, alike in the terminal, in figures and on pages."""
+
+import math
+import re
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_NUMERIC = re.compile(r"[-+±<>]?(?:[\d,.]+(?:e[-+]?\d+)?|inf)(?:%| s)?|-|")
+
+
+def plain(value: object, width: int | None = None) -> str:
+    """Return a value as one line of harmless text, cut to a width if given."""
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
+    return text if width is None or len(text) <= width else text[: width - 1] + "…"
+
+
+def is_figure(cell: str) -> bool:
+    """Return whether a table's cell is a number, or stands for a missing one."""
+    return bool(_NUMERIC.fullmatch(cell))
+
+
+def percent(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
+
+
+def whole_percent(share: float) -> str:
+    """Keep what is rare apart from what cannot happen, and what is usual from what is certain."""
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
+
+
+def fixed(value: float, digits: int = 3) -> str:
+    return "-" if math.isnan(value) else f"{value:.{digits}f}"
+
+
+def amount(count: float) -> str:
+    """Write a count of rows, which weights can make fractional."""
+    return f"{count:,.0f}" if count >= 100 or count == round(count) else f"{count:.3g}"
+
+
+def amount_of(count: float, noun: str) -> str:
+    written = amount(round(count, 6))
+    return f"{written} {noun}{'s' * (written != '1')}"
+
+
+def joined(words: list[str]) -> str:
+    """Return "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

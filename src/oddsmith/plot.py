@@ -1,0 +1,286 @@
+"""The figures of oddsmith's pages, on Matplotlib axes.
+
+Each function draws on `ax`, or else on a new pyplot figure of a fitting size, and returns the axes. Names are drawn as
+they are, never as mathtext. Where `top` leaves something out, the figure says so.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from oddsmith._errors import OptionError
+from oddsmith._models.chain.model import MarkovChain
+from oddsmith._models.classifier import Classifier
+from oddsmith._models.crf.model import CRF
+from oddsmith._models.examples import Examples
+from oddsmith._models.explanation import Explanation
+from oddsmith._models.hmm.model import HMM
+from oddsmith._models.joint.model import JointTable
+from oddsmith._models.kmeans.model import KMeans
+from oddsmith._models.mixture.model import Mixture
+from oddsmith._models.network.model import BayesianNetwork
+from oddsmith._models.tagging.hmm_tagger import HMMTagger
+from oddsmith._options import choice, number, whole
+from oddsmith._report.figures import beliefs as _beliefs
+from oddsmith._report.figures import comparison as _comparison
+from oddsmith._report.figures import evidence as _evidence
+from oddsmith._report.figures import groups as _groups
+from oddsmith._report.figures import projection as _projection
+from oddsmith._report.figures import scoring as _scoring
+from oddsmith._report.figures import timelines as _timelines
+from oddsmith._report.figures import transitions as _transitions
+from oddsmith._report.figures import variables as _variables
+from oddsmith._report.figures.canvas import Surface
+from oddsmith._selection.differences import METRICS
+from oddsmith._selection.ranking import Comparison
+from oddsmith.conjugate import Belief
+
+__all__ = [
+    "confusion",
+    "criterion",
+    "dependence",
+    "evidence",
+    "forecast",
+    "importances",
+    "learning_curve",
+    "marginals",
+    "network",
+    "posterior",
+    "precision_recall",
+    "predictive",
+    "profiles",
+    "projection",
+    "regimes",
+    "reliability",
+    "roc",
+    "scores",
+    "transition_diagram",
+    "transitions",
+    "waterfall",
+]
+
+_MOST_LINES = 200
+_MOST_RING_STATES = 30
+_MOST_STEPS = 100_000
+
+
+def _on(ax: Axes | None) -> Surface:
+    if not isinstance(ax, Axes | None):
+        raise OptionError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}")
+
+    def surface(width: float, height: float) -> Axes:
+        if ax is not None:
+            return ax
+        # Importing pyplot chooses a backend, which a caller with axes of their own has no use for.
+        from matplotlib import pyplot
+
+        return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+
+    return surface
+
+
+def _require(subject: Any, *kinds: type) -> None:
+    if not isinstance(subject, kinds):
+        wanted = " or ".join("classifier from oddsmith" if kind is Classifier else kind.__name__ for kind in kinds)
+        raise OptionError(f"this figure is of a {wanted}, not of a {type(subject).__name__}")
+
+
+def _level(level: Any) -> float:
+    return number("level", level, 0, 1, strict=True)
+
+
+def _top(top: Any, most: int = _MOST_LINES) -> int:
+    return whole("top", top, 1, most)
+
+
+def _scored(model: Any, X: Any, y: Any, sample_weight: Any) -> _scoring.Scored:
+    _require(model, Classifier)
+    return _scoring.Scored.of(model, Examples.of(X, y, sample_weight))
+
+
+def reliability(
+    model: Classifier, X: Any, y: Any, *, sample_weight: Any = None, level: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """Draw how often each probability came true: that of the rarer of two classes, or else of the prediction."""
+    return _scoring.reliability(_on(ax), _scored(model, X, y, sample_weight), _level(level))
+
+
+def roc(model: Classifier, X: Any, y: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the ROC curve of the rarer of two classes, or else of each class against the rest."""
+    return _scoring.roc(_on(ax), _scored(model, X, y, sample_weight))
+
+
+def precision_recall(model: Classifier, X: Any, y: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw precision against recall, for the same classes as `roc`."""
+    return _scoring.precision_recall(_on(ax), _scored(model, X, y, sample_weight))
+
+
+def confusion(
+    model: Classifier | CRF | HMMTagger,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw true classes or tags against predicted ones; of more than `top`, the most confused."""
+    _require(model, Classifier, CRF, HMMTagger)
+    if isinstance(model, Classifier):
+        found = _scoring.Confusions.of_rows(_scored(model, X, y, sample_weight).evaluation)
+    elif sample_weight is None:
+        found = _scoring.Confusions.of_tokens(_scoring.tag_scores(model, X, y))
+    else:
+        raise OptionError("sample_weight cannot be used with a tagger")
+    return _scoring.confusion(_on(ax), found, _top(top))
+
+
+def importances(model: Classifier, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the bits of evidence in each column."""
+    _require(model, Classifier)
+    return _evidence.importances(_on(ax), model, _top(top))
+
+
+def evidence(
+    model: Classifier | CRF | HMMTagger, *, top: int = 20, level: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """Draw a classifier's strongest values and words with credible intervals, or a tagger's strongest features."""
+    _require(model, Classifier, CRF, HMMTagger)
+    if isinstance(model, Classifier):
+        return _evidence.evidence(_on(ax), model, _top(top), _level(level))
+    return _evidence.features(_on(ax), model, _top(top))
+
+
+def waterfall(explanation: Explanation, *, top: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw how one row's cells and words add up to its prediction. It takes one entry of `model.explain(X)`."""
+    _require(explanation, Explanation)
+    return _evidence.waterfall(_on(ax), explanation, _top(top))
+
+
+def _metric(comparison: Comparison, metric: Any) -> str:
+    _require(comparison, Comparison)
+    return choice("metric", metric, (None, *METRICS)) or comparison.metric
+
+
+def scores(comparison: Comparison, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw each model's held-out "log_loss" or "accuracy" with its standard error; by default what ranked them."""
+    return _comparison.scores(_on(ax), comparison, _metric(comparison, metric))
+
+
+def learning_curve(comparison: Comparison, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the scores against the training rows, from `compare(..., learning_curve=True)`."""
+    return _comparison.learning_curve(_on(ax), comparison, _metric(comparison, metric))
+
+
+def _by_name(belief: Any) -> dict[str, Belief[Any]]:
+    named = {str(name): own for name, own in belief.items()} if isinstance(belief, Mapping) else {"": belief}
+    for own in named.values():
+        _require(own, Belief)
+    if len({(type(own), tuple(getattr(own, "categories", ()))) for own in named.values()}) != 1:
+        raise OptionError("give one belief, or a dict of beliefs of one kind and with the same categories")
+    return named
+
+
+def posterior(
+    belief: Belief[Any] | Mapping[Any, Belief[Any]],
+    *,
+    component: Any = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the prior and the posterior of a rate or a mean, with the interval shaded; for a dict, of each group.
+
+    `component` names the category of a Dirichlet belief, or the position of one of several means.
+    """
+    return _beliefs.posterior(_on(ax), _by_name(belief), component, _level(level))
+
+
+def predictive(
+    belief: Belief[Any] | Mapping[Any, Belief[Any]],
+    *,
+    component: Any = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the distribution of the next observation, or of one `component` of it, with the interval shaded."""
+    return _beliefs.predictive(_on(ax), _by_name(belief), component, _level(level))
+
+
+def criterion(model: KMeans | Mixture | HMM | MarkovChain, *, ax: Axes | None = None) -> Axes:
+    """Draw the score that chose the number of clusters or states, or a chain's order, against each that was tried."""
+    _require(model, KMeans, Mixture, HMM, MarkovChain)
+    return _groups.criterion(_on(ax), model)
+
+
+def profiles(model: KMeans | Mixture | HMM, *, top: int = 5, ax: Axes | None = None) -> Axes:
+    """Draw the `top` traits that set each cluster or state apart."""
+    _require(model, KMeans, Mixture, HMM)
+    return _groups.profiles(_on(ax), model, _top(top, 50))
+
+
+def projection(
+    model: KMeans | Mixture,
+    X: Any = None,
+    *,
+    columns: Sequence[str] | None = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw an ellipse for each cluster, and any rows, on two `columns` or else on two principal components.
+
+    An ellipse holds `level` of a Gaussian with the cluster's mean and covariance.
+    """
+    _require(model, KMeans, Mixture)
+    return _projection.projection(_on(ax), model, X, columns, _level(level))
+
+
+def transitions(model: MarkovChain | HMM, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw a heat map of the probabilities of the next state."""
+    _require(model, MarkovChain, HMM)
+    return _transitions.transitions(_on(ax), _transitions.moves_of(model), _top(top))
+
+
+def transition_diagram(model: MarkovChain | HMM, *, top: int = 8, ax: Axes | None = None) -> Axes:
+    """Draw the `top` commonest states, with an arrow for each likely move."""
+    _require(model, MarkovChain, HMM)
+    return _transitions.transition_diagram(_on(ax), _transitions.moves_of(model), _top(top, _MOST_RING_STATES))
+
+
+def regimes(
+    model: HMM | MarkovChain, sequence: Any, *, steps: int = 10, column: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw one sequence with its likeliest states, and `steps` of forecast.
+
+    `column` is the numeric column to show; by default the one that differs most between the states.
+    """
+    _require(model, HMM, MarkovChain)
+    if column is not None and isinstance(model, MarkovChain):
+        raise OptionError("column cannot be used with a MarkovChain, whose steps are its states")
+    return _timelines.regimes(
+        _on(ax), _timelines.timeline(model, sequence, whole("steps", steps, 1, _MOST_STEPS), column)
+    )
+
+
+def forecast(model: HMM | MarkovChain, sequence: Any = (), *, steps: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw the probability of each state in the steps after one sequence, or from the start."""
+    _require(model, HMM, MarkovChain)
+    return _timelines.forecast(_on(ax), _timelines.timeline(model, sequence, whole("steps", steps, 1, _MOST_STEPS)))
+
+
+def network(model: BayesianNetwork, *, given: Any = None, top: int = 40, ax: Axes | None = None) -> Axes:
+    """Draw the graph, with each variable's probabilities given any evidence."""
+    _require(model, BayesianNetwork)
+    return _variables.network(_on(ax), model, model.marginals(given), _top(top))
+
+
+def marginals(model: JointTable | BayesianNetwork, *, top: int = 12, ax: Axes | None = None) -> Axes:
+    """Draw each variable's probabilities as bars. For those given an event, pass `model.marginal(names, given)`."""
+    _require(model, JointTable, BayesianNetwork)
+    return _variables.marginals(_on(ax), model, _top(top))
+
+
+def dependence(model: JointTable, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw a heat map of the mutual information of each pair of variables."""
+    _require(model, JointTable)
+    return _variables.dependence(_on(ax), model, _top(top))
