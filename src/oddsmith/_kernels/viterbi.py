@@ -101,5 +101,7 @@ def best_paths_of_four(
             paths[first : first + length] = -1
             continue
         for t in range(length - 1, 0, -1):
-            paths[first + t], state = state, int(sources[4 * t + state])
+            # All four sources, two bits each, can be read ahead; one picked by the state would wait for the last.
+            packed = int(sources[4 * t] + 4 * sources[4 * t + 1] + 16 * sources[4 * t + 2] + 64 * sources[4 * t + 3])
+            paths[first + t], state = state, (packed >> 2 * state) & 3
         paths[first] = state
