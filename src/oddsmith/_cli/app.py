@@ -10,6 +10,7 @@ import typer
 
 import oddsmith
 from oddsmith._cli import verbs
+from oddsmith._cli.interrupts import interruptible
 from oddsmith._cli.terminal import reporting, say_error
 from oddsmith._errors import OddsmithError, OptionError
 
@@ -41,9 +42,9 @@ def _program(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a verb, and exit with 0, 1 for bad input, or 2 for a wrong call."""
+    """Run a verb, and exit with 0, 1 for bad input, 2 for a wrong call, or 130 after Ctrl-C."""
     try:
-        with reporting():
+        with interruptible(), reporting():
             try:
                 app(arguments, prog_name="oddsmith")
             finally:
