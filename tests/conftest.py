@@ -62,3 +62,20 @@ def run(capfd, monkeypatch, tmp_path):
 def penguins():
     """The path of the built-in example."""
     return Path(oddsmith.__file__).parent / "_cli" / "examples" / "penguins.csv"
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two single-threaded worker processes on loopback, started once."""
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    """Within the test, Dask collections are computed on the cluster. Its address is `cluster.scheduler_address`."""
+    with cluster.get_client() as connected:
+        yield connected

@@ -10,7 +10,7 @@ from oddsmith._cli.inputs import refuse_overwriting
 from oddsmith._cli.sequence_flags import SequenceFlags
 from oddsmith._cli.terminal import amount, say, say_json
 from oddsmith._cli.views import view_of
-from oddsmith._errors import DataError, OptionError
+from oddsmith._errors import DataError, OptionError, counted
 from oddsmith._files.archive import load, save
 from oddsmith._files.locking import locked
 from oddsmith._progress import task
@@ -35,13 +35,19 @@ def unit_of(model: Any) -> str:
 
 def rows_for(
     model: Any, data: Sequence[str], reading: Reading, target: str | None, weight: str | None, flags: SequenceFlags
-) -> tuple[int, dict[str, Any]]:
-    """Read rows or sequences as the model's view does, and return their number and the arguments that pass them."""
+) -> tuple[Any, dict[str, Any]]:
+    """Read rows or sequences as the model's view does, and return them, or their number, and the arguments."""
     if unit_of(model) == "sequence":
         return view_of(model).rows_for(model, data, reading, target, weight, flags)
     if flags.given:
         raise OptionError(f"{' and '.join(flags.given)} cannot be used with a {type(model).__name__} model")
     return view_of(model).rows_for(model, data, reading, target, weight)
+
+
+def say_rows(verb: str, model: Any, path: Path, given: Any, as_json: bool) -> None:
+    """Report a change by rows. `given` is what `rows_for` gave."""
+    rows = given if isinstance(given, int) else given.n_rows
+    say_change(f"{verb} {counted(rows, unit_of(model))}", model, path, rows, as_json)
 
 
 def say_change(done: str, model: Any, path: Path, rows: int, as_json: bool) -> None:

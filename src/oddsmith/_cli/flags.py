@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -40,22 +41,39 @@ class Reading:
         Option("--as", metavar="COL=KIND", help="Read a column as number, category, flag, date, text or a family."),
     ] = None
     jobs: Annotated[int | None, Option(min=1, metavar="N", help="Threads; by default every core.")] = None
+    batch_size: Annotated[
+        float, Option(min=0.001, metavar="MB", help="Read large data in batches of this size; four are read whole.")
+    ] = 8.0
+    dask: Annotated[
+        str | None, Option(metavar="local|ADDRESS", help="Do the work on Dask: in processes here, or on a cluster.")
+    ] = None
 
 
 def reads_data(verb: Callable[..., None]) -> Callable[..., None]:
     """Give a verb the reading flags, gathered into its keyword argument `reading`."""
+    return _with_reading(verb, without=("batch_size", "dask"))
+
+
+def streams_data(verb: Callable[..., None]) -> Callable[..., None]:
+    """As `reads_data`, for a verb that can also take its data in batches, here or on Dask."""
+    return _with_reading(verb, without=())
+
+
+def _with_reading(verb: Callable[..., None], without: tuple[str, ...]) -> Callable[..., None]:
     own = [parameter for parameter in inspect.signature(verb).parameters.values() if parameter.name != "reading"]
     shared = [
         inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type)
         for field in fields(Reading)
+        if field.name not in without
     ]
 
     @functools.wraps(verb)
     def command(**arguments: Any) -> None:
         from oddsmith._parallel import threads
+        from oddsmith._parts.connecting import connected
 
         reading = Reading(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})
-        with threads(reading.jobs):
+        with threads(reading.jobs), nullcontext() if reading.dask is None else connected(reading.dask):
             verb(**arguments, reading=reading)
 
     command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]

@@ -14,18 +14,20 @@ from oddsmith._cli.flags import Reading
 from oddsmith._data.cells import Cells
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
-from oddsmith._data.labels import labels_of
+from oddsmith._data.labels import Labels, labels_of
 from oddsmith._data.levels import near_duplicates, to_levels
 from oddsmith._data.names import find_column, match_columns
 from oddsmith._data.numbers import to_numbers
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, counted, listing, quote, warn
+from oddsmith._files.batches import Tables, read_tables
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.reading import read_table
 from oddsmith._models.assignment import Choice
 from oddsmith._models.classifier import Classifier
 from oddsmith._models.examples import Examples
 from oddsmith._options import choice
+from oddsmith._parts.base import Parts, Whole
 from oddsmith._progress import task
 
 
@@ -36,9 +38,26 @@ def split_list(text: str) -> tuple[str, ...]:
 
 def read(sources: Sequence[str], reading: Reading, expected: Sequence[str] = (), *, documents: bool = False) -> Table:
     """Read DATA. `expected` names help to find the header. With `documents`, plain text is one row a line."""
-    options = read_options(reading, documents=documents)
+    refuse_dask(reading)
     with task("Reading"):
-        return read_table(sources, options, expected)
+        return read_table(sources, read_options(reading, documents=documents), expected)
+
+
+def refuse_dask(reading: Reading) -> None:
+    if reading.dask is not None:
+        raise OptionError("--dask cannot be used here: this work needs all of its data in one process")
+
+
+def read_parts(
+    sources: Sequence[str], reading: Reading, expected: Sequence[str] = (), *, documents: bool = False
+) -> Tables:
+    """As `read`, but large data, and any with --dask, comes in batches."""
+    options, size = read_options(reading, documents=documents), batch_bytes(reading)
+    return read_tables(sources, options, expected, size, remote=reading.dask is not None)
+
+
+def batch_bytes(reading: Reading) -> int:
+    return int(min(reading.batch_size, 1 << 30) * (1 << 20))
 
 
 def read_options(reading: Reading, *, documents: bool = False) -> ReadOptions:
@@ -121,16 +140,25 @@ def weights_of(cells: Cells) -> Floats:
 
 def labelled(table: Table, target: int, weight: int | None, *, keep_unlabelled: bool = False) -> Examples:
     """Split a table into examples: its other columns, its labels and its weights."""
-    if target == weight:
-        raise OptionError("the target cannot be the weight too")
     if not table.n_rows:
         raise DataError(f"there are no rows below the column names in {', '.join(table.cells(target).origin.files)}")
+    return Examples.of(*_split(table, target, weight), keep_unlabelled=keep_unlabelled)
+
+
+def labelled_parts(parts: Parts[Table], target: int, weight: int | None) -> Parts[Examples]:
+    if isinstance(parts, Whole):
+        return Whole(labelled(parts.value, target, weight))
+    return parts.map(lambda table: Examples.some(*_split(table, target, weight)))
+
+
+def _split(table: Table, target: int, weight: int | None) -> tuple[Table, Labels, Floats | None]:
+    if target == weight:
+        raise OptionError("the target cannot be the weight too")
     weights = None if weight is None else weights_of(table.cells(weight))
     features = without(table, [target, weight])
     if not features.names:
         raise DataError(f"{quote(table.names[target])} is the only column; if there are more, try --delimiter")
-    target_place = target - (weight is not None and weight < target)
-    return Examples.of(features, labels_of(table.cells(target), target_place), weights, keep_unlabelled=keep_unlabelled)
+    return features, labels_of(table.cells(target), target - (weight is not None and weight < target)), weights
 
 
 def point_out_near_duplicates(model: Classifier, frame: Frame) -> None:
@@ -165,10 +193,15 @@ def refuse_overwriting(output: Path | None, inputs: Iterable[str | Path], flag: 
 
 
 def check_classes(target: str, classes: Sequence[object], n_rows: int) -> None:
-    """Refuse a target that cannot be a class, and point out one that hardly can."""
-    name = quote(target)
+    """Refuse a target that cannot be a class. The first rows are enough to tell."""
     if 50 <= n_rows < 1.1 * len(classes):
-        raise DataError(f"nearly every row has its own value of {name}, so it is an id or a measurement, not a class")
+        raise DataError(
+            f"nearly every row has its own value of {quote(target)}, so it is an id or a measurement, not a class"
+        )
+
+
+def point_out_odd_target(target: str, classes: Sequence[object]) -> None:
+    name = quote(target)
     if len(classes) == 1:
         warn(f"every row has the class {quote(classes[0])}, so the model will predict nothing else")
     # Only a warning, since codes such as 250.01 are classes.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith._cli.flags import Reading
-from oddsmith._cli.inputs import labelled, position, positions, read, without
+from oddsmith._cli.inputs import labelled_parts, position, positions, read_parts, without
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import Labels, Target, spell
 from oddsmith._data.levels import near_duplicates
@@ -17,6 +19,7 @@ from oddsmith._data.names import match_columns
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, counted, listing, quote, warn
 from oddsmith._files.archive import load
+from oddsmith._files.batches import Tables
 from oddsmith._models.classifier import Classifier
 from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.examples import Examples
@@ -34,25 +37,34 @@ def load_as(path: Path, kind: type[Wanted], verb: str) -> Wanted:
     return model
 
 
-def read_for(model: TableEstimator, sources: Sequence[str], reading: Reading, also: Sequence[str] = ()) -> Table:
+def read_for(model: TableEstimator, sources: Sequence[str], reading: Reading, also: Sequence[str] = ()) -> Tables:
     """Read rows with the model's columns in mind. For a model of one text column, plain text is one row a line."""
     return _read(model, sources, reading, also, documents=_lone_text(model) is not None)
 
 
 def _read(
     model: TableEstimator, sources: Sequence[str], reading: Reading, also: Sequence[str], documents: bool
-) -> Table:
+) -> Tables:
     schema, target = model._schema, _target(model)
     if reading.kinds:
         note("--as has no effect here: the model reads each column as it did in training")
     names = [name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind is not Kind.ID]
-    table = read(sources, reading, [*names, *([target.name] if target.name else []), *also], documents=documents)
-    ignored = positions(reading.ignore, table)
-    if not schema.named and target.position is None and len(table.names) - len(ignored) >= len(schema.names):
-        return without(table, ignored)
-    # Ignored columns stay in place, empty, so that the others keep their positions.
-    columns = (replace(c, values=pa.nulls(table.n_rows)) if j in ignored else c for j, c in enumerate(table.columns))
-    return replace(table, columns=tuple(columns))
+    expected = [*names, *([target.name] if target.name else []), *also]
+    tables = read_parts(sources, reading, expected, documents=documents)
+    if not (ignored := positions(reading.ignore, tables.first)):
+        return tables
+    can_drop = not schema.named and target.position is None
+    change = partial(
+        without if can_drop and len(tables.first.names) - len(ignored) >= len(schema.names) else _emptied,
+        columns=ignored,
+    )
+    return Tables(tables.parts.map(change), change(tables.first))
+
+
+def _emptied(table: Table, columns: Sequence[int]) -> Table:
+    """Ignored columns stay in place, so that the others keep their positions."""
+    cells = (replace(c, values=pa.nulls(table.n_rows)) if j in columns else c for j, c in enumerate(table.columns))
+    return replace(table, columns=tuple(cells))
 
 
 def _target(model: TableEstimator) -> Target:
@@ -114,9 +126,10 @@ def _lined_up(model: TableEstimator, table: Table) -> Table:
 
 def examples_for(
     model: Classifier, sources: Sequence[str], reading: Reading, target: str | None, weight: str | None
-) -> Examples:
+) -> Dataset[Examples]:
     """Read labelled rows. A label that is one of the model's classes but for case or a final period becomes it."""
-    table = _read(model, sources, reading, [name for name in (target, weight) if name], documents=False)
+    tables = _read(model, sources, reading, [name for name in (target, weight) if name], documents=False)
+    table = tables.first
     weights = None if weight is None else position(weight, table)
     if target is not None:
         column = position(target, table)
@@ -129,9 +142,12 @@ def examples_for(
         )
     else:
         raise OptionError("the model does not record the name of its target; give it with --target")
-    examples = labelled(table, column, weights)
-    assert isinstance(examples.frame, Table)
-    return replace(examples, frame=_lined_up(model, examples.frame), labels=_respelled(examples.labels, model._target))
+
+    def fitting(examples: Examples) -> Examples:
+        assert isinstance(examples.frame, Table)
+        return Examples(_lined_up(model, examples.frame), _respelled(examples.labels, model._target), examples.weights)
+
+    return Dataset(labelled_parts(tables.parts, column, weights).map(fitting))
 
 
 def _respelled(labels: Labels, known: Target) -> Labels:

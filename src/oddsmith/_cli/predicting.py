@@ -1,6 +1,8 @@
 """What `predict` was asked for, and the steps that every model of table rows shares in answering."""
 
-from collections.abc import Collection, Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,7 +13,11 @@ from oddsmith._cli.flags import Reading
 from oddsmith._cli.sequence_flags import SequenceFlags
 from oddsmith._data.table import Table
 from oddsmith._errors import OptionError, listing
+from oddsmith._files.batches import Tables
 from oddsmith._models.estimator import TableEstimator
+from oddsmith._progress import task
+
+Kept = dict[str, pa.Array]
 
 
 @dataclass(frozen=True)
@@ -35,11 +41,26 @@ class Request:
         """Return the columns of --keep, as they were read."""
         return {table.names[j]: table.cells(j).values for j in inputs.positions(self.keep, table)}
 
-    def read_rows(self, model: TableEstimator) -> tuple[Table, dict[str, pa.Array]]:
-        """Return the rows as the model takes them, and the columns of --keep."""
-        table = model_inputs.read_for(model, self.data, self.reading)
-        kept = self.kept(table)
-        return model_inputs.features_for(model, table), kept
+    def answer_rows(self, model: TableEstimator, answer: Callable[[Table, Kept], pa.Table]) -> Iterator[pa.Table]:
+        """Yield the output a batch at a time. `answer` gets rows as the model takes them, and the columns of --keep."""
+        tables = model_inputs.read_for(model, self.data, self.reading)
+
+        def work(table: Table) -> pa.Table:
+            return answer(model_inputs.features_for(model, table), self.kept(table))
+
+        return each_answered(tables, work)
+
+
+def each_answered(tables: Tables, work: Callable[[Table], pa.Table]) -> Iterator[pa.Table]:
+    is_empty = True
+    # A progress bar would be torn by lines that go to the same terminal.
+    with nullcontext(lambda: None) if sys.stdout.isatty() else task("Predicting") as advance:
+        for part in tables.parts.map(work):
+            is_empty = False
+            yield part
+            advance()
+    if is_empty:
+        yield work(tables.first)
 
 
 def beside(kept: dict[str, pa.Array], results: dict[str, pa.Array]) -> pa.Table:

@@ -18,6 +18,8 @@ class Spelling:
     date_order: Literal["dmy", "mdy"] | None = None
     decimal_hint: Literal[".", ",", "either"] | None = None
     """What the rest of the source suggests for a column of 1.234 or 1,234. Without it only the comma is in doubt."""
+    date_hint: Literal["dmy", "mdy"] | None = None
+    """What earlier rows of the column showed."""
 
 
 @dataclass(frozen=True)

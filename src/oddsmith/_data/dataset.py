@@ -93,8 +93,8 @@ class Sample(Generic[Rows]):
 
 class Dataset(Generic[Rows]):
     def __init__(self, parts: Parts[Rows]) -> None:
-        """No part may be without rows. Those on a cluster should be kept, since several passes follow."""
-        self.parts = parts
+        """No part may be without rows."""
+        self.parts = parts.at_hand()
         self._sample: Sample[Rows] | None = None
 
     @property
@@ -128,8 +128,13 @@ class Dataset(Generic[Rows]):
         self, work: Callable[[Rows], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
     ) -> Result:
         """Make a pass as `Parts.reduce` does, and draw the sample on the way."""
-        if self._sample is not None:
+        if self._sample is not None or self.in_memory:
             return self.parts.reduce(work, combine, description)
+        return self._sampling(work, combine, description)
+
+    def _sampling(
+        self, work: Callable[[Rows], Result], combine: Callable[[Sequence[Result]], Result], description: str
+    ) -> Result:
         size = self._rows_within_bytes(self.head, SAMPLE_ROWS)
 
         def both(part: tuple[int, Rows]) -> tuple[Result, Sample[Rows]]:
@@ -145,9 +150,18 @@ class Dataset(Generic[Rows]):
     def sample(self) -> Sample[Rows]:
         """At most `SAMPLE_ROWS` rows. It takes a pass, unless `reduce` has made one."""
         if self._sample is None:
-            self.reduce(_n_rows, sum, "Sampling")
+            self._sampling(_n_rows, sum, "Sampling")
         assert self._sample is not None
         return self._sample
+
+    @property
+    def in_view(self) -> Rows:
+        """All the rows if they are in memory, and else the sample."""
+        return self.head if self.in_memory else self.sample.rows
+
+    @property
+    def n_rows(self) -> int:
+        return self.head.n_rows if self.in_memory else self.sample.n_rows
 
 
 def _n_rows(rows: Any) -> int:

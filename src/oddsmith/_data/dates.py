@@ -3,6 +3,7 @@
 import calendar
 import re
 from datetime import date, datetime, timedelta
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from oddsmith._arrays import Floats
 from oddsmith._data.cells import Cells
-from oddsmith._data.distinct import Distinct, decoded, distinct, is_string
+from oddsmith._data.distinct import Distinct, decoded, distinct, is_string, matches
 from oddsmith._data.strays import cell_at, report_strays
 from oddsmith._errors import DataError, quote
 
@@ -109,18 +110,34 @@ def _from_iso(text: pa.Array, missing: frozenset[str]) -> Floats | None:
     return None
 
 
-def _calendar_days(cells: Cells, column: Distinct, text: pa.Array) -> Floats:
-    """Return the day of each string, taking the order of day and month from the whole column."""
+def date_order_shown(cells: Cells) -> Literal["dmy", "mdy"] | None:
+    """Return whether a column of dates shows that the day or the month comes first."""
+    if not is_string(cells.values) or not matches(cells.values[:200], r"\d[-/]\d\d?[-/]\d\d").any():
+        return None
+    text = pc.struct_field(pc.extract_regex(distinct(cells).text, DATE), "day")
+    _, _, day_first, month_first = _both_readings(text)
+    return None if day_first == month_first else "dmy" if day_first else "mdy"
+
+
+def _both_readings(text: pa.Array, stated: bool = False) -> tuple[Floats, Floats, bool, bool]:
+    """Return the days if the day comes first and if the month does, and whether any date shows that it is so."""
     encoded = text.fill_null("").dictionary_encode()
     spellings, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     day_first, month_first = np.array([_readings(spelling) for spelling in spellings]).reshape(-1, 2)[codes].T
-    if cells.spelling.date_order is not None:
-        return day_first if cells.spelling.date_order == "dmy" else month_first
     # Nobody who writes dates with dots puts the month first, so they say nothing about the other dates.
     dotted = np.array(["." in spelling for spelling in spellings], dtype=bool)[codes] & ~np.isnan(day_first)
-    month_first = np.where(dotted & ~np.isnan(month_first), day_first, month_first)
+    month_first = np.where(dotted & ~np.isnan(month_first) & (not stated), day_first, month_first)
     shows_day_first = (np.isnan(month_first) & ~np.isnan(day_first) & ~dotted).any()
-    shows_month_first = (np.isnan(day_first) & ~np.isnan(month_first)).any()
+    return day_first, month_first, bool(shows_day_first), bool((np.isnan(day_first) & ~np.isnan(month_first)).any())
+
+
+def _calendar_days(cells: Cells, column: Distinct, text: pa.Array) -> Floats:
+    """Return the day of each string, taking the order of day and month from the whole column."""
+    order, hint = cells.spelling.date_order, cells.spelling.date_hint
+    day_first, month_first, shows_day_first, shows_month_first = _both_readings(text, order is not None)
+    if order is not None:
+        return day_first if order == "dmy" else month_first
+    shows_day_first, shows_month_first = shows_day_first or hint == "dmy", shows_month_first or hint == "mdy"
     doubtful = np.abs(day_first - month_first) > 0
     if shows_day_first == shows_month_first and doubtful.any():
         raise DataError(

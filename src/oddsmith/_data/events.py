@@ -110,7 +110,8 @@ Variables: TypeAlias = Sequence[Variable]
 
 
 def find_variable(name: object, variables: Variables) -> int:
-    return find_column(str(name), [variable.name for variable in variables], "variable")
+    text, names = str(name), [variable.name for variable in variables]
+    return names.index(text) if text in names else find_column(text, names, "variable")
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,46 +2,63 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from oddsmith._data.cells import Origin
+from oddsmith._data.cells import Origin, Spelling
 from oddsmith._data.table import Table
 from oddsmith._files.dialect import guess_delimiter, sample
 from oddsmith._files.grid import Grid, gather
-from oddsmith._files.header import find_layout
+from oddsmith._files.header import Layout, find_layout
 from oddsmith._files.limits import check_line_lengths, count_line_ends
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.records import split_records
 from oddsmith._files.tidy import tidy
 
 _LINE_END = r"\r\n|\r|\n"
-_HEAD_BYTES = 4 << 20
+_STATED = re.compile(rb'"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
+HEAD_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    layout: Layout
+
+    def spelling(self, options: ReadOptions) -> Spelling:
+        # Semicolons are what spreadsheets use where the comma is the decimal mark.
+        return replace(options.spelling(), decimal_hint="either" if self.delimiter == ";" else None)
+
+    def grid(self, body: bytes, name: str, line: int, is_last: bool = True) -> Grid:
+        """Return the cells of whole records that start at a line. Only the file's last can end in a footer."""
+        check_line_lengths(body, name, line)
+        grid = _read_natively(body, self.delimiter, self.layout.width, name, line)
+        return grid or gather(split_records(body, self.delimiter, line), self.layout, name, "line", is_last)
 
 
 def read_delimited(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> Table:
     """Return the table in UTF-8 text, with every cell as a string."""
+    dialect, offset, line = find_dialect(data, name, options, expected)
+    return tidy(dialect.grid(data[offset:], name, line), dialect.layout, options, dialect.spelling(options), expected)
+
+
+def find_dialect(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> tuple[Dialect, int, int]:
+    """Return how the start of a text is written, and the position and line at which its rows start."""
     check_line_lengths(data, name)
-    line = 1 + (options.skip or 0)
-    data = data[_offset(data, line - 1) :]
-    delimiter = options.delimiter
-    if stated := re.match(rb'"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', data, re.IGNORECASE):
-        delimiter, data, line = delimiter or stated[1].decode(), data[stated.end() :], line + 1
-    head = data[: max(_HEAD_BYTES, _offset(data, 50))]
+    line, delimiter = 1 + (options.skip or 0), options.delimiter
+    start = _offset(data, line - 1)
+    if stated := _STATED.match(data, start):
+        delimiter, start, line = delimiter or stated[1].decode(), stated.end(), line + 1
+    head = data[start : max(start + HEAD_BYTES, _offset(data, line + 49))]
     delimiter = delimiter or guess_delimiter(head, (*expected, *(options.names or ())))
     layout = find_layout(sample(head, delimiter, line), name, "line", options, expected)
-    body = b"" if layout.first_line is None else data[_offset(data, layout.first_line - line) :]
-    line = layout.first_line or line
-    grid = _read_natively(body, delimiter, layout.width, name, line)
-    if grid is None:
-        grid = gather(split_records(body, delimiter, line), layout, name, "line")
-    # Semicolons are what spreadsheets use where the comma is the decimal mark.
-    spelling = replace(options.spelling(), decimal_hint="either" if delimiter == ";" else None)
-    return tidy(grid, layout, options, spelling, expected)
+    if layout.first_line is None:
+        return Dialect(delimiter, layout), len(data), line
+    return Dialect(delimiter, layout), _offset(data, layout.first_line - 1), layout.first_line
 
 
 def _offset(data: bytes, lines: int) -> int:

@@ -1,22 +1,50 @@
-"""Reading a folder of documents, with a subfolder for each class."""
+"""Reading a folder: of tables that are parts of one, or of documents with a subfolder for each class."""
 
 import os
+import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
 from oddsmith._data.cells import Cells, Origin
 from oddsmith._data.table import Table
-from oddsmith._errors import DataError, LimitError, listing, warn
+from oddsmith._errors import DataError, LimitError, OptionError, listing, warn
 from oddsmith._files.limits import MAX_LINE_BYTES
 from oddsmith._files.naming import column_names
 from oddsmith._files.options import ReadOptions
-from oddsmith._files.sources import decode, read_bytes
+from oddsmith._files.sources import Source, decode, read_bytes
 
 _TABLES = {".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".arff"}
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+
+
+def expand(names: Sequence[str | Path | Source]) -> list[Source]:
+    """Return the sources, with each folder of tables replaced by its files in the order of their names."""
+    if not names:
+        raise OptionError("name a file to read, or - for standard input")
+    return [inner for source in map(Source.of, names) for inner in _tables_in(source) or [source]]
+
+
+def _tables_in(source: Source) -> list[Source]:
+    # Spark and the like keep their bookkeeping under names that start with an underscore.
+    found = _documents(Path(source.path)) if source.is_folder else []
+    paths = [path for path in found if not any(part.startswith("_") and "=" not in part for part in path.parts)]
+    tables = [path for path in paths if _TABLES.intersection(suffix.lower() for suffix in path.suffixes)]
+    if 2 * len(tables) < len(paths) or not tables:
+        return []
+    if others := sorted(set(paths) - set(tables)):
+        warn(f"left out {listing(others)} of {source.name}, which otherwise holds tables")
+    tables.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix()))
+    return [Source(str(Path(source.name, path)), str(source.path / path), _labels(path)) for path in tables]
+
+
+def _labels(path: Path) -> dict[str, str | None]:
+    pairs = (map(unquote, _printable(part).split("=", 1)) for part in path.parts[:-1] if "=" in part[1:])
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
 def read_folder(folder: Path, options: ReadOptions) -> Table:
@@ -26,8 +54,6 @@ def read_folder(folder: Path, options: ReadOptions) -> Table:
     paths = classed or found
     if not paths:
         raise DataError(f"the folder {folder} holds no documents; put them in one subfolder for each class")
-    if all(_TABLES.intersection(suffix.lower() for suffix in path.suffixes) for path in paths):
-        raise DataError(f"the folder {folder} holds tables, not documents; name the files, such as {folder / paths[0]}")
     if outside := [path for path in found if classed and len(path.parts) == 1]:
         warn(f"left out {listing(outside)} of {folder}: only files in a subfolder have a class")
     columns = {"file": [_printable(path.as_posix()) for path in paths]}

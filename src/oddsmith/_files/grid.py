@@ -23,7 +23,7 @@ class Grid:
     origin: Origin
 
 
-def gather(records: Iterable[Record], layout: Layout, name: str, unit: str) -> Grid:
+def gather(records: Iterable[Record], layout: Layout, name: str, unit: str, is_last: bool = True) -> Grid:
     """Return the records as columns. One that lacks a few last cells is filled up; one far off is refused."""
     width = layout.width
     needed = max((j + 1 for j, cell in enumerate(layout.header or ()) if cell.strip()), default=width)
@@ -56,7 +56,7 @@ def gather(records: Iterable[Record], layout: Layout, name: str, unit: str) -> G
         if len(cells) > _BATCH_CELLS:
             batches.append(pa.array(cells, pa.large_string()))
             cells = []
-    if footers and not lines:
+    if footers and not (lines and is_last):
         raise _ragged(footers[0], width, name, unit)
     if footers:
         where = places([record.line for record in footers], unit, name)

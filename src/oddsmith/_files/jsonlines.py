@@ -20,14 +20,14 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-def read_json(text: str, name: str, options: ReadOptions) -> Table:
+def read_json(text: str, name: str, options: ReadOptions, first_line: int = 1) -> Table:
     """Return a column for each key, with values as written. Nested keys are joined with dots."""
     columns: defaultdict[str, list[str | None]] = defaultdict(list)
     lines: list[int] = []
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        for line, item in _items(text, name, options):
+        for line, item in _items(text, name, options, first_line):
             if not isinstance(item, dict):
                 raise DataError(
                     f'line {line} of {name} holds {quote(item)}, but a row must be like {{"name": "value"}}'
@@ -36,8 +36,8 @@ def read_json(text: str, name: str, options: ReadOptions) -> Table:
             lines.append(line)
     except json.JSONDecodeError as error:
         raise DataError(
-            f"line {error.lineno} of {name} is not valid JSON at character {error.colno}: {error.msg}. "
-            "Write one object a line, or one array of objects"
+            f"line {error.lineno + first_line - 1} of {name} is not valid JSON at character {error.colno}: "
+            f"{error.msg}. Write one object a line, or one array of objects"
         ) from error
     except RecursionError as error:
         raise DataError(f"{name} nests its JSON too deeply to be a table; write one flat object a line") from error
@@ -53,7 +53,7 @@ def read_json(text: str, name: str, options: ReadOptions) -> Table:
     return Table(cells, len(lines))
 
 
-def _items(text: str, name: str, options: ReadOptions) -> Iterator[tuple[int, Any]]:
+def _items(text: str, name: str, options: ReadOptions, line: int) -> Iterator[tuple[int, Any]]:
     """Yield each row with the line that it starts on."""
     point = options.decimal or "."
     decoder = json.JSONDecoder(
@@ -63,14 +63,14 @@ def _items(text: str, name: str, options: ReadOptions) -> Iterator[tuple[int, An
     position = _after_space(text, skipped.end() if skipped else 0)
     in_array = text.startswith("[", position)
     position = _after_space(text, position + in_array)
-    line, counted_to = 1, 0
+    counted_to, is_start = 0, line == 1
     while position < len(text) and not (in_array and text[position] == "]"):
         line, counted_to = line + text.count("\n", counted_to, position), position
         item, position = decoder.raw_decode(text, position)
         position = _after_space(text, position)
         if in_array and text.startswith(",", position):
             position = _after_space(text, position + 1)
-        if position == len(text) and not in_array and not text[:counted_to].strip():
+        if is_start and position == len(text) and not in_array and not text[:counted_to].strip():
             _refuse_wrapper(item, name)
         yield line, item
     if in_array and text[position:].strip() != "]":

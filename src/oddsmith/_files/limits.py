@@ -1,5 +1,7 @@
 """The sizes past which a file is refused. Each is far above real use."""
 
+import numpy as np
+
 from oddsmith._errors import LimitError
 
 MAX_COLUMNS = 100_000
@@ -25,7 +27,7 @@ def check_filled_cells(rows: int, columns: int, name: str) -> None:
         )
 
 
-def check_line_lengths(data: bytes, name: str) -> None:
+def check_line_lengths(data: bytes, name: str, line: int = 1) -> None:
     """Refuse an overlong line, jumping from one far line end to the next."""
     start = 0
     while len(data) - start > MAX_LINE_BYTES:
@@ -34,11 +36,12 @@ def check_line_lengths(data: bytes, name: str) -> None:
         end = max(end, data.rfind(b"\r", max(start, end), stop))
         if end < 0:
             raise LimitError(
-                f"line {count_line_ends(data[:start]) + 1} of {name} is longer than the limit of "
+                f"line {count_line_ends(data[:start]) + line} of {name} is longer than the limit of "
                 f"{MAX_LINE_BYTES >> 20} MiB; check that each row is on its own line"
             )
         start = end + 1
 
 
 def count_line_ends(data: bytes) -> int:
-    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+    feeds = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    return feeds + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)

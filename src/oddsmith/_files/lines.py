@@ -57,10 +57,16 @@ def _is_tight(record: Record) -> bool:
 
 def read_lines(data: bytes, name: str, options: ReadOptions) -> Table:
     """Return every line as it is, with any blank ones between, so that results line up with the input."""
-    check_line_lengths(data, name)
-    skip = (options.skip or 0) + bool(options.header)
-    lines = data.rstrip().splitlines()[skip:]
-    note(f"read {name} as {counted(len(lines), 'document')}, one a line; if it is a table, give --delimiter")
-    origin = Origin((name,), None, np.arange(len(lines)) + skip + 1)
+    table = lines_as_documents(data.rstrip(), name, options)
+    note(f"read {name} as {counted(table.n_rows, 'document')}, one a line; if it is a table, give --delimiter")
+    return table
+
+
+def lines_as_documents(data: bytes, name: str, options: ReadOptions, line: int = 1) -> Table:
+    """`line` is the number of the text's first line in its file."""
+    check_line_lengths(data, name, line)
+    skip = max(0, (options.skip or 0) + bool(options.header) + 1 - line)
+    lines = data.splitlines()[skip:]
+    origin = Origin((name,), None, np.arange(len(lines)) + skip + line)
     cells = Cells("text", pa.array(lines, pa.large_string()), origin, options.spelling(frozenset({""})))
     return Table((cells,), len(lines), named=False, declared={"text": "text"})

@@ -1,5 +1,11 @@
 """Reading a Parquet file, whose columns keep their types."""
 
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,18 +27,64 @@ _AS_THEY_ARE = (
 )
 
 
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise DataError(f"{name} is a damaged or incomplete Parquet file ({reason}); write it again") from error
+
+
 def read_parquet(data: bytes, name: str, options: ReadOptions) -> Table:
     """Return the table, with a column for each field of a struct."""
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
+    with _reading(name):
+        return _table(pq.ParquetFile(pa.BufferReader(data)).read(), name, options, 0)
+
+
+def _size(group: Any) -> int:
+    """Dictionaries make the stored size far less than that in memory."""
+    return max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+
+
+def unpacked_size(path: str, name: str) -> int:
+    with _reading(name), pa.OSFile(path) as file:
+        facts = pq.read_metadata(file)
+        return sum(_size(facts.row_group(g)) for g in range(facts.num_row_groups))
+
+
+def parquet_pieces(
+    path: str, name: str, options: ReadOptions, size: int, remote: bool
+) -> Iterator[Callable[[], Table]]:
+    """Yield batches of about `size` bytes; for other processes, which read for themselves, whole row groups."""
+    with _reading(name), pa.OSFile(path) as opened:
+        file, start = pq.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False), 0
+        groups = [file.metadata.row_group(g) for g in range(file.num_row_groups)]
+        if remote:
+            batch_of = np.cumsum([0, *map(_size, groups)])[:-1] // size
+            for run in np.split(np.arange(len(groups)), np.flatnonzero(np.diff(batch_of)) + 1):
+                yield partial(_read_groups, path, run.tolist(), name, options, start)
+                start += sum(groups[g].num_rows for g in run)
+            return
+        for batch in file.iter_batches(max(1, size * file.metadata.num_rows // sum(map(_size, groups)))):
+            yield partial(_table, pa.table(batch), name, options, start)
+            start += len(batch)
+
+
+def _read_groups(path: str, groups: list[int], name: str, options: ReadOptions, start: int) -> Table:
+    if not os.path.isfile(path):
+        raise DataError(f"a worker cannot find {path}; each needs it at that path")
+    with _reading(name), pa.OSFile(path) as file:
+        return _table(pq.ParquetFile(file).read_row_groups(groups, use_threads=False), name, options, start)
+
+
+def _table(table: pa.Table, name: str, options: ReadOptions, start: int) -> Table:
+    with _reading(name):
         table.validate(full=True)
         while any(pa.types.is_struct(field.type) for field in table.schema):
             table = table.flatten()
         written = table.column_names
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise DataError(f"{name} is a damaged or incomplete Parquet file ({reason}); write it again") from error
-    origin = Origin((name,), None, np.arange(1, table.num_rows + 1), "row")
+    origin = Origin((name,), None, np.arange(table.num_rows) + start + 1, "row")
     # Parquet has nulls of its own, so "NA" in it is a word.
     spelling = options.spelling(frozenset({""}))
     columns, unusable = [], []

@@ -1,20 +1,24 @@
 """Reading files of any supported format into one table of raw columns."""
 
-import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 
+import pyarrow as pa
+
+from oddsmith._data.cells import Cells
 from oddsmith._data.joining import join_tables
 from oddsmith._data.table import Table
-from oddsmith._errors import DataError, OptionError
+from oddsmith._errors import DataError
 from oddsmith._files.arff import read_arff
 from oddsmith._files.delimited import read_delimited
-from oddsmith._files.folder import read_folder
+from oddsmith._files.folder import expand, read_folder
 from oddsmith._files.jsonlines import read_json
 from oddsmith._files.lines import is_plain_text, read_lines
 from oddsmith._files.options import ReadOptions
-from oddsmith._files.sources import decode, read_bytes, source_name, to_utf8
+from oddsmith._files.sources import Source, decode, to_utf8
 
 __all__ = ["ReadOptions", "read_table"]
 
@@ -24,27 +28,51 @@ _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
 _ARFF_START = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation")
 
 
-def read_table(sources: Sequence[str | Path], options: ReadOptions = _DEFAULTS, expected: Sequence[str] = ()) -> Table:
+class Format(Enum):
+    PARQUET = auto()
+    WORKBOOK = auto()
+    JSON = auto()
+    ARFF = auto()
+    TEXT = auto()
+    LINES = auto()
+
+
+def read_table(
+    sources: Sequence[str | Path | Source], options: ReadOptions = _DEFAULTS, expected: Sequence[str] = ()
+) -> Table:
     """Return the rows of all sources, in order. "-" is standard input.
 
     `expected` holds column names that the caller knows of. They help to find the header, and need not be there.
     The table can have no rows, but has at least one column.
     """
-    if not sources:
-        raise OptionError("name a file to read, or - for standard input")
+    return read_sources(expand(sources), options, expected)
+
+
+def read_sources(sources: Sequence[Source], options: ReadOptions, expected: Sequence[str]) -> Table:
     tables: list[Table] = []
     for source in sources:
-        table = _read_one(source, options, (*expected, *(tables[0].names if tables else ())))
-        if not table.columns:
-            raise DataError(f"{source_name(source)} has no columns that can be used")
-        tables.append(table)
-    return join_tables(tables, [source_name(source) for source in sources])
+        table = read_source(source, options, (*expected, *(tables[0].names if tables else ())))
+        tables.append(with_labels(table, source))
+    return join_tables(tables, [source.name for source in sources])
 
 
-def _read_one(source: str | Path, options: ReadOptions, expected: Sequence[str]) -> Table:
-    if str(source) != "-" and os.path.isdir(source):
-        return read_folder(Path(source), options)
-    return read_data(read_bytes(source), source_name(source), options, expected)
+def read_source(source: Source, options: ReadOptions, expected: Sequence[str]) -> Table:
+    if source.is_folder:
+        return read_folder(Path(source.name), options)
+    return read_data(source.read(), source.name, options, expected)
+
+
+def with_labels(table: Table, source: Source) -> Table:
+    """Add the columns that the names of a file's folders give."""
+    if not table.columns:
+        raise DataError(f"{source.name} has no columns that can be used")
+    origin, names = table.columns[0].origin, table.names
+    added = (
+        Cells(name, pa.repeat(pa.scalar(value, pa.large_string()), table.n_rows), origin)
+        for name, value in source.labels.items()
+        if name not in names
+    )
+    return replace(table, columns=(*table.columns, *added))
 
 
 def is_delimited(data: bytes, name: str) -> bool:
@@ -53,26 +81,45 @@ def is_delimited(data: bytes, name: str) -> bool:
     return not (is_binary or _JSON_START.match(data) or _ARFF_START.match(data))
 
 
+def format_of(start: bytes, name: str, options: ReadOptions) -> Format:
+    """Tell a file's format from its name and its first bytes. Text is told apart by `text_format`."""
+    if _suffix(name) == ".parquet" or start.startswith((b"PAR1\x15", b"PAR1\x00")):
+        return Format.PARQUET
+    if start.startswith(_WORKBOOK_SIGNATURES):
+        return Format.WORKBOOK
+    if _suffix(name) in (".json", ".jsonl", ".ndjson") or (options.delimiter is None and _JSON_START.match(start)):
+        return Format.JSON
+    return Format.ARFF if _suffix(name) == ".arff" or _ARFF_START.match(start) else Format.TEXT
+
+
+def text_format(start: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> Format:
+    said_to_be_table = _suffix(name) in (".csv", ".tsv") or options.delimiter or options.names
+    return (
+        Format.LINES if options.documents and not said_to_be_table and is_plain_text(start, expected) else Format.TEXT
+    )
+
+
+def _suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
 def read_data(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> Table:
     """Return the table in the content of one file."""
-    suffix = Path(name.lower().removesuffix(".gz")).suffix
     if not data:
         raise DataError(f"{name} is empty")
+    kind = format_of(data, name, options)
     # These two readers are imported late, so that reading a CSV does not wait for their libraries.
-    if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+    if kind is Format.PARQUET:
         from oddsmith._files.parquet import read_parquet
 
         return read_parquet(data, name, options)
-    if data.startswith(_WORKBOOK_SIGNATURES):
+    if kind is Format.WORKBOOK:
         from oddsmith._files.workbook import read_workbook
 
         return read_workbook(data, name, options, expected)
-    if suffix in (".json", ".jsonl", ".ndjson") or (options.delimiter is None and _JSON_START.match(data)):
-        return read_json(decode(data, options.encoding, name), name, options)
-    if suffix == ".arff" or _ARFF_START.match(data):
-        return read_arff(decode(data, options.encoding, name), name, options)
+    if kind is not Format.TEXT:
+        return (read_json if kind is Format.JSON else read_arff)(decode(data, options.encoding, name), name, options)
     data = to_utf8(data, options.encoding, name)
-    said_to_be_table = suffix in (".csv", ".tsv") or options.delimiter or options.names
-    if options.documents and not said_to_be_table and is_plain_text(data, expected):
+    if text_format(data, name, options, expected) is Format.LINES:
         return read_lines(data, name, options)
     return read_delimited(data, name, options, expected)

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from oddsmith._data.joining import join_tables
 from oddsmith._data.sequences import Sequences, offsets_of
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, counted
 from oddsmith._files.delimited import read_delimited
 from oddsmith._files.fasta import is_fasta, read_fasta
-from oddsmith._files.joining import join_tables
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.reading import is_delimited, read_data, read_table
 from oddsmith._files.sequence_lines import guess_separator, holds_lines, read_sequence_lines

@@ -1,16 +1,12 @@
-"""Reading standard input and writing standard output a part at a time, for programs that wait on each other."""
+"""Reading standard input a few lines at a time, for programs that wait on each other."""
 
 import codecs
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from itertools import islice
-
-import pyarrow as pa
+from collections.abc import Iterator
 
 from oddsmith._errors import DataError
 from oddsmith._files.sources import STANDARD_INPUT, decode
-from oddsmith._files.writing import _delimited
 
 LONGEST_LINE = 64 << 20
 _CHUNK = 1 << 16
@@ -43,11 +39,3 @@ def waiting_lines(encoding: str) -> Iterator[list[Line]]:
         whole += [rest] if ended and rest else []
         yield list(enumerate(whole, count + 1))
         count += len(whole)
-
-
-def write_parts(parts: Iterable[pa.Table], *, raw: bool = False) -> None:
-    """Write the CSV that `write_table` would give for the parts together, each as soon as it is ready."""
-    sys.stdout.flush()
-    for count, part in enumerate(parts):
-        sys.stdout.buffer.writelines(islice(_delimited(part, ",", raw, sys.stdout.isatty()), count > 0, None))
-        sys.stdout.buffer.flush()

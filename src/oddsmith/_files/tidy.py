@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +24,36 @@ _TOTAL = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class Shape:
+    """Which of a file's columns are kept, and how they are named and spelled. Its first rows decide."""
+
+    kept: Sequence[int]
+    names: Sequence[str]
+    spelling: Spelling
+    named: bool
+    spilled: Sequence[str]
+
+    def table(self, grid: Grid) -> Table:
+        n_rows = len(grid.columns[0])
+        for j in sorted(set(range(len(grid.columns))) - set(self.kept)):
+            if len(filled := np.setdiff1d(np.arange(n_rows), _rows_like([grid.columns[j]], [""]), assume_unique=True)):
+                first = grid.origin.place(int(filled[0]))
+                warn(f"left out column {j + 1}, which has no name and starts empty, but has text on {first}")
+        cells = (
+            Cells(n, grid.columns[j], grid.origin, self.spelling) for n, j in zip(self.names, self.kept, strict=True)
+        )
+        return Table(tuple(cells), n_rows, self.named, dict.fromkeys(self.spilled, "id"))
+
+
 def tidy(grid: Grid, layout: Layout, options: ReadOptions, spelling: Spelling, expected: Sequence[str]) -> Table:
     """Return the table, with a note on each row or column that held something and is left out."""
+    grid = without_extra_rows(grid, layout)
+    return shape_of(grid, layout, options, spelling, expected).table(grid)
+
+
+def shape_of(grid: Grid, layout: Layout, options: ReadOptions, spelling: Spelling, expected: Sequence[str]) -> Shape:
     name = grid.origin.files[0]
-    grid = _without_extra_rows(grid, layout)
     columns, n_rows = grid.columns, len(grid.columns[0])
     written = [cell.strip(PADDING) for cell in layout.header or [""] * layout.width]
     filled = {j: n_rows - len(_rows_like([columns[j]], [""])) for j in _unnamed(written, layout, expected, n_rows)}
@@ -43,8 +69,7 @@ def tidy(grid: Grid, layout: Layout, options: ReadOptions, spelling: Spelling, e
             f"before, first on {grid.origin.place(int(first))}"
         )
     spelling = replace(spelling, decimal_hint=decimal_hint(columns) or spelling.decimal_hint)
-    cells = tuple(Cells(names[k], columns[j], grid.origin, spelling) for k, j in enumerate(kept))
-    return Table(cells, n_rows, layout.header is not None or options.names is not None, dict.fromkeys(spilled, "id"))
+    return Shape(kept, names, spelling, layout.header is not None or options.names is not None, spilled)
 
 
 def _unnamed(written: Sequence[str], layout: Layout, expected: Sequence[str], n_rows: int) -> list[int]:
@@ -66,7 +91,8 @@ def _rows_like(columns: Sequence[pa.Array], cells: Sequence[str]) -> Indices:
     return rows
 
 
-def _without_extra_rows(grid: Grid, layout: Layout) -> Grid:
+def without_extra_rows(grid: Grid, layout: Layout, is_last: bool = True) -> Grid:
+    """Drop blank rows, repeated headers and, at the end of a file, footers."""
     columns, origin = grid.columns, grid.origin
     assert origin.lines is not None
     name, unit, lines = origin.files[0], origin.unit, origin.lines
@@ -77,12 +103,12 @@ def _without_extra_rows(grid: Grid, layout: Layout) -> Grid:
         keep[repeats] = False
         warn(f"left out the repeated header on {places(lines[repeats].tolist(), unit, name)}")
     rows = np.flatnonzero(keep)
-    for _ in range(MOST_FOOTERS):
+    for _ in range(MOST_FOOTERS * is_last):
         if len(rows) < 2 or (what := _footer(columns, rows)) is None:
             break
         warn(f"left out {origin.place(int(rows[-1]))} as {what}")
         rows = rows[:-1]
-    end = rows[-1] + 1 if len(rows) else 0
+    end = len(lines) if not is_last else rows[-1] + 1 if len(rows) else 0
     if layout.width == 1:
         # In a single column, a blank line is the only way to write a missing value.
         rows = np.arange(end)

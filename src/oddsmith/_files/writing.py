@@ -4,16 +4,18 @@ import gzip
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith._data.distinct import as_strings, decoded, is_string, matches
-from oddsmith._errors import OptionError
+from oddsmith._errors import DataError, OptionError
 from oddsmith._files.atomic import atomic_write
 
 _BATCH_ROWS = 65_536
@@ -22,31 +24,54 @@ _HARMLESS = r"^ *[-+](?:(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?%?)? *$"
 _CONTROL = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
-def write_table(table: pa.Table, destination: Path | None, *, raw: bool = False) -> None:
-    """Write CSV to standard output, or to a file the format that its suffix names.
+def write_table(table: pa.Table | Iterable[pa.Table], destination: Path | None, *, raw: bool = False) -> int:
+    """Write CSV to standard output, or to a file the format that its suffix names, and return the number of rows.
 
-    In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe in front unless `raw` is set.
+    A table may come in parts, each written as soon as it is ready. In CSV and TSV, text that a spreadsheet would run
+    as a formula gets an apostrophe in front unless `raw` is set.
     """
+    sizes: list[int] = []
+
+    def parts() -> Iterator[pa.Table]:
+        for part in [table] if isinstance(table, pa.Table) else table:
+            sizes.append(part.num_rows)
+            yield part
+
     if destination is None or str(destination) == "-":
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(_delimited(table, ",", raw, sys.stdout.isatty()))
-        sys.stdout.buffer.flush()
-        return
+        for lines in _delimited(parts(), ",", raw, sys.stdout.isatty()):
+            sys.stdout.buffer.write(lines)
+            sys.stdout.buffer.flush()
+        return sum(sizes)
     packed = destination.suffix.lower() == ".gz"
     suffix = Path(destination.name.lower().removesuffix(".gz")).suffix
     if suffix in (".xlsx", ".xls", ".ods", ".arff"):
         raise OptionError(f"cannot write {destination}: use .csv, which spreadsheets open, or .tsv, .parquet or .jsonl")
     with atomic_write(destination) as file, gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file) as out:
+        objects = (rows for part in parts() for rows in _objects(part))
         if suffix == ".parquet":
-            import pyarrow.parquet
-
-            pyarrow.parquet.write_table(table, out)
+            _write_parquet(parts(), out)
         elif suffix in (".jsonl", ".ndjson"):
-            out.writelines(_joined(rows, "\n") + b"\n" for rows in _objects(table))
+            out.writelines(_joined(rows, "\n") + b"\n" for rows in objects)
         elif suffix == ".json":
-            out.write(b"[\n" + b",\n".join(_joined(rows, ",\n") for rows in _objects(table)) + b"\n]\n")
+            out.write(b"[\n")
+            out.writelines(b",\n" * (i > 0) + _joined(rows, ",\n") for i, rows in enumerate(objects))
+            out.write(b"\n]\n")
         else:
-            out.writelines(_delimited(table, "\t" if suffix in (".tsv", ".tab") else ",", raw, file.isatty()))
+            out.writelines(_delimited(parts(), "\t" if suffix in (".tsv", ".tab") else ",", raw, file.isatty()))
+    return sum(sizes)
+
+
+def _write_parquet(parts: Iterator[pa.Table], out: Any) -> None:
+    import pyarrow.parquet
+
+    first = next(parts, pa.table({}))
+    with pyarrow.parquet.ParquetWriter(out, first.schema) as writer:
+        for part in chain([first], parts):
+            try:
+                writer.write_table(part.cast(first.schema))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise DataError(f"a column changes its type between the inputs ({error}); write CSV") from error
 
 
 def _batches(table: pa.Table) -> Iterator[list[pa.Array]]:
@@ -66,15 +91,17 @@ def _wrapped(before: str, text: pa.Array, after: str = "") -> pa.Array:
     return pc.binary_join_element_wise(_string(before), text, _string(after), _string(""))
 
 
-def _delimited(table: pa.Table, delimiter: str, raw: bool, terminal: bool) -> Iterator[bytes]:
+def _delimited(parts: Iterable[pa.Table], delimiter: str, raw: bool, terminal: bool) -> Iterator[bytes]:
     """Yield the header and then batches of lines. Arrow's own writer would quote every string."""
-    # Some spreadsheets also split at semicolons and tabs, and most readers skip a line with one empty cell.
-    needs_quotes = rf'["\r\n;\t{delimiter}]' + ("|^$" if table.num_columns == 1 else "")
-    header = _cells(pa.array(table.column_names, pa.large_string()), needs_quotes, raw, terminal)
-    yield _joined(header, delimiter) + b"\n"
-    for columns in _batches(table):
-        cells = [_cells(column, needs_quotes, raw, terminal) for column in columns]
-        yield _joined(pc.binary_join_element_wise(*cells, _string(delimiter)), "\n") + b"\n"
+    for count, table in enumerate(parts):
+        # Some spreadsheets also split at semicolons and tabs, and most readers skip a line with one empty cell.
+        needs_quotes = rf'["\r\n;\t{delimiter}]' + ("|^$" if table.num_columns == 1 else "")
+        if not count:
+            header = _cells(pa.array(table.column_names, pa.large_string()), needs_quotes, raw, terminal)
+            yield _joined(header, delimiter) + b"\n"
+        for columns in _batches(table):
+            cells = [_cells(column, needs_quotes, raw, terminal) for column in columns]
+            yield _joined(pc.binary_join_element_wise(*cells, _string(delimiter)), "\n") + b"\n"
 
 
 def _cells(values: pa.Array, needs_quotes: str, raw: bool, terminal: bool) -> pa.Array:

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from oddsmith._arrays import Floats
 from oddsmith._data.frames import Frame, as_frame
 from oddsmith._data.labels import Label, Target
+from oddsmith._data.partitions import by_partition
 from oddsmith._errors import OptionError, listing, quote
 from oddsmith._models.additive import Additive
 from oddsmith._models.estimator import TableEstimator
@@ -56,19 +57,23 @@ class Classifier(ClassifierMixin, TableEstimator):
             frame = self._align(X)
             return self._additive.probabilities(self._additive.read(frame), frame.n_rows, log=log)
 
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Return the (n, K) probabilities of the classes."""
         return self._probabilities(X, log=False)
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithms of `predict_proba`, without its underflow."""
         return self._probabilities(X, log=True)
 
+    @by_partition
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's most probable class. A tie goes to the first in `classes_`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
         """Return (n, K, 2) credible intervals of the probabilities, wide where the evidence rests on few rows.
 
@@ -85,6 +90,7 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Return a function from rows to their (n, K, draws) scores under the posterior."""
         raise NotImplementedError
 
+    @by_partition
     def explain(self, X: Any, *, against: Label | None = None, top: int | None = None) -> list[Explanation]:
         """Split each row's log odds into the shares of its cells and words.
 

@@ -63,7 +63,7 @@ def weighted_rows(X: Any, sample_weight: Any = None, prepare: Preparation = _as_
             raise DataError("every sample_weight is zero, which leaves no rows")
         return rows
 
-    return Dataset(as_parts(X, sample_weight=sample_weight).map(read).kept())
+    return Dataset(as_parts(X, sample_weight=sample_weight).map(read))
 
 
 def labelled_rows(
@@ -74,7 +74,7 @@ def labelled_rows(
         return X
     check = Examples.some if is_dask(X) else Examples.of
     parts = as_parts(X, y=y, sample_weight=sample_weight)
-    return Dataset(parts.map(lambda p: check(prepare(p[0]), *p[1:], keep_unlabelled=keep_unlabelled)).kept())
+    return Dataset(parts.map(lambda p: check(prepare(p[0]), *p[1:], keep_unlabelled=keep_unlabelled)))
 
 
 def opening(data: Dataset[Weighted] | Dataset[Examples]) -> Frame:

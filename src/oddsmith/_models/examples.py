@@ -69,10 +69,13 @@ class Examples:
         return Examples(self.frame.take(rows), self.labels.take(rows), self.weights[rows])
 
     def point_out_odd_classes(self) -> None:
-        classes = self.labels.target.classes
-        point_out_similar(classes)
-        if 20 < len(self.weights) < 2 * len(classes):
-            warn(f"there are {len(classes):,} classes in {len(self.weights):,} rows; is the target an id or a number?")
+        point_out_odd_classes(self.labels.target.classes, self.n_rows)
+
+
+def point_out_odd_classes(classes: Sequence[Label], n_rows: int) -> None:
+    point_out_similar(classes)
+    if 20 < n_rows < 2 * len(classes):
+        warn(f"there are {len(classes):,} classes in {n_rows:,} rows; is the target an id or a number?")
 
 
 def all_classes(targets: Sequence[Target]) -> Target:

@@ -36,6 +36,10 @@ class Parts(ABC, Generic[Part]):
     def kept(self) -> "Parts[Part]":
         """Return the same parts, made once and stored for many passes: in memory, on disk or on the workers."""
 
+    def at_hand(self) -> "Parts[Part]":
+        """Return the parts for a few passes: kept on a cluster, which has room, but read again from files here."""
+        return self
+
     @abstractmethod
     def numbered(self, length: Callable[[Part], int]) -> "Parts[tuple[int, Part]]":
         """Return each part after the total length of those before it."""

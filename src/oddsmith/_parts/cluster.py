@@ -121,6 +121,9 @@ class OnCluster(Parts[Part]):
     def kept(self) -> "OnCluster[Part]":
         return OnCluster(persist(*self._tasks), self._relay)
 
+    def at_hand(self) -> "OnCluster[Part]":
+        return self.kept()
+
     def numbered(self, length: Callable[[Part], int]) -> "OnCluster[tuple[int, Part]]":
         """This takes a pass of its own, so keep the parts first."""
         starts = accumulate((n or 0 for n in self._fetch(self.map(length)._tasks)), initial=0)

@@ -1,14 +1,21 @@
 """Scoring a fitted classifier on labelled rows."""
 
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith._arrays import Floats
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.labels import Label
 from oddsmith._errors import DataError, counted, listing, warn
 from oddsmith._models.classifier import Classifier
 from oddsmith._models.examples import Examples
-from oddsmith._selection.metrics import ClassScores, Outcomes
+from oddsmith._parts.remarks import gathering
+from oddsmith._progress import note
+from oddsmith._selection.metrics import ClassScores, Outcomes, areas_under_curves
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +26,7 @@ class Evaluation:
     by_class: ClassScores
     unseen: dict[Label, int]
     """The labels that the model never saw, with their numbers of rows."""
+    n_rows: int
 
     @property
     def auc(self) -> float:
@@ -27,18 +35,47 @@ class Evaluation:
         return float(defined.mean()) if len(defined) else np.nan
 
 
-def evaluate_classifier(model: Classifier, examples: Examples) -> Evaluation:
-    classes, given = model._target.classes, examples.labels.target.classes
-    numbers, sizes = model._target.find(given), np.bincount(examples.labels.codes)
-    unseen = {label: int(size) for label, size, k in zip(given, sizes, numbers, strict=True) if k < 0}
-    if len(unseen) == len(given):
-        raise DataError(f"none of the labels {listing(given)} is among the model's classes, {listing(classes)}")
-    if unseen:
+@dataclass(frozen=True, eq=False)
+class _Tally:
+    outcomes: Outcomes
+    baseline: Outcomes
+    unseen: Counter[Label]
+
+    @classmethod
+    def of(cls, model: Classifier, examples: Examples, probabilities: Floats) -> "_Tally":
+        given = examples.labels.target.classes
+        numbers, sizes = model._target.find(given), np.bincount(examples.labels.codes)
+        unseen = Counter({label: int(size) for label, size, k in zip(given, sizes, numbers, strict=True) if k < 0})
+        truth, weights = numbers[examples.labels.codes], examples.weights
+        baseline = Outcomes.constant(model._additive.prior, truth, weights)
+        return cls(Outcomes.of(probabilities, truth, weights), baseline, unseen)
+
+    @classmethod
+    def pooled(cls, parts: Sequence["_Tally"]) -> "_Tally":
+        outcomes, baseline = Outcomes.joined([p.outcomes for p in parts]), Outcomes.joined([p.baseline for p in parts])
+        return cls(outcomes.pooled(outcomes), baseline.pooled(outcomes), sum((p.unseen for p in parts), Counter()))
+
+
+def evaluate_classifier(model: Classifier, data: Dataset[Examples]) -> Evaluation:
+    """Score every row. Of data that is not in memory, the outcomes are pooled, and the AUC is that of a fair sample."""
+
+    def score(examples: Examples) -> _Tally:
+        return _Tally.pooled([_Tally.of(model, examples, model.predict_proba(examples.frame))])
+
+    everything = None if data.in_memory else data.reduce(score, _Tally.pooled, "Scoring")
+    rows = data.in_view
+    with gathering() if everything else nullcontext():
+        probabilities = model.predict_proba(rows.frame)
+    some, classes = _Tally.of(model, rows, probabilities), model._target.classes
+    tally = everything or some
+    if (tally.outcomes.truth < 0).all():
+        raise DataError(f"none of the labels {listing(tally.unseen)} is among the model's classes, {listing(classes)}")
+    if tally.unseen:
         warn(
-            f"the model never saw {listing(unseen, 20)}, the label of {counted(sum(unseen.values()), 'row')}; "
+            f"the model never saw {listing(tally.unseen, 20)}, the label of {counted(tally.unseen.total(), 'row')}; "
             "they count as wrong, and are left out of the log loss"
         )
-    truth, probabilities = numbers[examples.labels.codes], model.predict_proba(examples.frame)
-    outcomes = Outcomes.of(probabilities, truth, examples.weights)
-    baseline = Outcomes.constant(model._additive.prior, truth, examples.weights)
-    return Evaluation(classes, outcomes, baseline, ClassScores.of(outcomes, probabilities), unseen)
+    if rows.n_rows < data.n_rows:
+        note(f"the AUC is that of a fair sample of {rows.n_rows:,} rows; the other scores are of all the rows")
+    by_class = ClassScores.of(tally.outcomes, areas_under_curves(probabilities, some.outcomes.truth, rows.weights))
+    return Evaluation(classes, tally.outcomes, tally.baseline, by_class, dict(tally.unseen), data.n_rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from oddsmith._arrays import Codes, Floats
+from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._statistics.moments import ratio
 
 LEAST_PROBABILITY = 1e-15
@@ -47,6 +47,21 @@ class Outcomes:
     def joined(cls, parts: list["Outcomes"]) -> "Outcomes":
         return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True)))
 
+    def pooled(self, like: "Outcomes") -> "Outcomes":
+        """Return one outcome for each set of rows that agree, in `like`, on truth, prediction and range of confidence.
+
+        Every score stays the same, in memory that does not grow with the rows.
+        """
+        keys = ((like.truth + np.int64(1)) * (like.predicted.max() + 1) + like.predicted) * _BINS + like._bins
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        weights = np.bincount(group, self.weights).astype(np.float64)
+        confidence, losses = (np.bincount(group, self.weights * v) / weights for v in (self.confidence, self.losses))
+        return Outcomes(self.truth[first], self.predicted[first], confidence, losses, weights)
+
+    @property
+    def _bins(self) -> Indices:
+        return np.minimum(self.confidence * _BINS, _BINS - 1).astype(np.int64)
+
     @property
     def hits(self) -> Floats:
         return (self.predicted == self.truth).astype(np.float64)
@@ -64,8 +79,8 @@ class Outcomes:
     @property
     def calibration_error(self) -> float:
         """The mean gap between confidence and accuracy, in ten equal ranges of confidence."""
-        bins = np.minimum(self.confidence * _BINS, _BINS - 1).astype(np.int64)
-        return float(np.abs(np.bincount(bins, self.weights * (self.hits - self.confidence))).sum() / self.weights.sum())
+        gaps = np.bincount(self._bins, self.weights * (self.hits - self.confidence))
+        return float(np.abs(gaps).sum() / self.weights.sum())
 
     def summary(self) -> dict[str, float]:
         return {"accuracy": self.accuracy, "log_loss": self.log_loss, "calibration_error": self.calibration_error}
@@ -90,8 +105,8 @@ class ClassScores:
     """Of each class against the rest."""
 
     @classmethod
-    def of(cls, outcomes: Outcomes, probabilities: Floats) -> "ClassScores":
-        n_classes, weights = probabilities.shape[1], outcomes.weights
+    def of(cls, outcomes: Outcomes, auc: Floats) -> "ClassScores":
+        n_classes, weights = len(auc), outcomes.weights
 
         def total(classes: Codes, amounts: Floats) -> Floats:
             return np.bincount(classes + 1, amounts, n_classes + 1)[1:].astype(np.float64)
@@ -100,8 +115,14 @@ class ClassScores:
             return np.where(bottom > 0, ratio(top, bottom), np.nan)
 
         support, called = total(outcomes.truth, weights), total(outcomes.predicted, weights)
-        right, auc = total(outcomes.predicted, weights * outcomes.hits), np.full(n_classes, np.nan)
-        for k in np.flatnonzero(support):
-            if not (is_k := outcomes.truth == k).all():
-                auc[k] = roc_auc_score(is_k, probabilities[:, k], sample_weight=weights)
+        right = total(outcomes.predicted, weights * outcomes.hits)
         return cls(support, share(right, called), share(right, support), share(2 * right, support + called), auc)
+
+
+def areas_under_curves(probabilities: Floats, truth: Codes, weights: Floats) -> Floats:
+    """Return each class's AUC against the rest; NaN where either side has no row."""
+    auc = np.full(probabilities.shape[1], np.nan)
+    for k in np.unique(truth[truth >= 0]):
+        if not (is_k := truth == k).all():
+            auc[k] = roc_auc_score(is_k, probabilities[:, k], sample_weight=weights)
+    return auc

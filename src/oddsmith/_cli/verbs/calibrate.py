@@ -4,11 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, reads_data
-from oddsmith._errors import counted
+from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, streams_data
 
 
-@reads_data
+@streams_data
 def calibrate(
     model: Model,
     data: Data,
@@ -26,10 +25,10 @@ def calibrate(
 
     Example: oddsmith calibrate churn.odds recent.csv
     """
-    from oddsmith._cli.editing import editing, say_change
+    from oddsmith._cli.editing import editing, say_rows
     from oddsmith._cli.views import view_of
 
     with editing(model, output, data, "recalibrate", "calibrate") as fitted:
-        n_rows, arguments = view_of(fitted).rows_for(fitted, data, reading, target, weight)
+        rows, arguments = view_of(fitted).rows_for(fitted, data, reading, target, weight)
         fitted.recalibrate(**arguments, counted=learnt)
-    say_change(f"Calibrated on {counted(n_rows, 'row')}", fitted, output or model, n_rows, as_json)
+    say_rows("Calibrated on", fitted, output or model, rows, as_json)

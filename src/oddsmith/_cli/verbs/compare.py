@@ -65,6 +65,7 @@ def compare(
     names = {role: table.names[j] for role, j in places.items()}
     examples = inputs.labelled(table, places["target"], places.get("weight"))
     inputs.check_classes(names["target"], examples.labels.target.classes, examples.frame.n_rows)
+    inputs.point_out_odd_target(names["target"], examples.labels.target.classes)
     chosen = inputs.choices(table, reading, list(names.values())) or None
     features = inputs.without(table, places.values())
     if features.names:

@@ -1,12 +1,12 @@
 """`oddsmith evaluate`."""
 
 from oddsmith._cli.corpus_flags import Format
-from oddsmith._cli.flags import Data, Html, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._cli.flags import Data, Html, Json, KnownTarget, Model, Reading, Weight, streams_data
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import DataError, OptionError
 
 
-@reads_data
+@streams_data
 def evaluate(
     model: Model,
     data: Data,
@@ -56,7 +56,7 @@ def evaluate(
         return
     examples = model_inputs.examples_for(fitted, data, reading, target, weight)
     evaluation = evaluate_classifier(fitted, examples)
-    write_page(examples)
+    write_page(examples.in_view)
     if as_json:
         say_json(scores.evaluation_json(evaluation))
     else:

@@ -1,11 +1,10 @@
 """`oddsmith forget`."""
 
-from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
-from oddsmith._errors import counted
 
 
-@reads_data
+@streams_data
 def forget(
     model: Model,
     data: Data,
@@ -26,10 +25,10 @@ def forget(
 
     Example: oddsmith forget churn.odds withdrawn.csv
     """
-    from oddsmith._cli.editing import editing, rows_for, say_change, unit_of
+    from oddsmith._cli.editing import editing, rows_for, say_rows
 
     flags = SequenceFlags(case, state, time, lines, split, characters)
     with editing(model, output, data, "forget", "forget") as fitted:
-        n_rows, arguments = rows_for(fitted, data, reading, target, weight, flags)
+        rows, arguments = rows_for(fitted, data, reading, target, weight, flags)
         fitted.forget(**arguments)
-    say_change(f"Forgot {counted(n_rows, unit_of(fitted))}", fitted, output or model, n_rows, as_json)
+    say_rows("Forgot", fitted, output or model, rows, as_json)

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from oddsmith._cli.corpus_flags import Format
-from oddsmith._cli.flags import Data, Json, Model, Reading, reads_data
+from oddsmith._cli.flags import Data, Json, Model, Reading, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, Split, State, Time
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import OptionError
 
 
-@reads_data
+@streams_data
 def predict(
     model: Model,
     data: Data,
@@ -62,7 +62,6 @@ def predict(
     from oddsmith._cli import inputs, model_inputs
     from oddsmith._cli.predicting import Request
     from oddsmith._cli.views import predictor_of
-    from oddsmith._files.streaming import write_parts
     from oddsmith._files.writing import write_table
     from oddsmith._models.estimator import Estimator
 
@@ -83,13 +82,10 @@ def predict(
         predictor.write_text(fitted, request, output)
         return
     result = predictor.predict(fitted, request)
-    if not isinstance(result, pa.Table):
-        if not as_json and str(output or "-") == "-":
-            write_parts(result, raw=raw)
-            return
-        parts = list(result)
-        result = pa.concat_tables(parts) if parts else pa.table({})
-    if output is not None or not as_json:
-        write_table(result, output, raw=raw)
+    if as_json and output is None:
+        rows = [row for part in ([result] if isinstance(result, pa.Table) else result) for row in part.to_pylist()]
+        say_json({"rows": len(rows), "predictions": rows})
+        return
+    n_rows = write_table(result, output, raw=raw)
     if as_json:
-        say_json({"rows": result.num_rows} | ({"predictions": result.to_pylist()} if output is None else {}))
+        say_json({"rows": n_rows})

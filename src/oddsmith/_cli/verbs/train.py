@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from oddsmith._cli.checkpoint_flags import resumable
-from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Target, Weight, reads_data
+from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Target, Weight, streams_data
 from oddsmith._cli.terminal import say, say_json
 from oddsmith._errors import OptionError, quote
 from oddsmith._progress import note, task
@@ -33,7 +33,7 @@ def _logistic(*names: str, help: str, **details: Any) -> Any:
     return Option(*names, help=f"Logistic: {help}", **details)
 
 
-@reads_data
+@streams_data
 @resumable
 def train(
     data: Data,
@@ -90,34 +90,48 @@ def train(
 
     from oddsmith._cli import inputs
     from oddsmith._cli.views import classifier, scores, view_of
+    from oddsmith._data.dataset import Dataset
     from oddsmith._files.archive import save
+    from oddsmith._files.batches import Tables
     from oddsmith._options import generator
-    from oddsmith._selection.holdout import hold_out
+    from oddsmith._parts.base import Whole
+    from oddsmith._selection.holdout import hold_out_of
 
     inputs.refuse_overwriting(output, data)
-    table = inputs.read(data, reading, [name for name in (target, weight) if name])
-    roles = [inputs.position(name, table) for name in (target, weight) if name is not None]
-    examples = inputs.labelled(
-        table, roles[0], None if weight is None else roles[1], keep_unlabelled=bool(unlabelled_weight)
+    named = [name for name in (target, weight) if name is not None]
+    # These two hold every row's scores, so they read all of the data whatever its size.
+    is_held = model is not ModelName.NAIVE_BAYES or bool(unlabelled_weight)
+    tables = Tables.whole(inputs.read(data, reading, named)) if is_held else inputs.read_parts(data, reading, named)
+    table = tables.first
+    roles = [inputs.position(name, table) for name in named]
+    columns = roles[0], None if weight is None else roles[1]
+    examples = Dataset(
+        Whole(inputs.labelled(table, *columns, keep_unlabelled=True))
+        if unlabelled_weight
+        else inputs.labelled_parts(tables.parts, *columns)
     )
-    inputs.check_classes(table.names[roles[0]], examples.labels.target.classes, examples.frame.n_rows)
     chosen = inputs.choices(table, reading, [table.names[j] for j in roles])
+    inputs.check_classes(table.names[roles[0]], examples.head.labels.target.classes, examples.head.n_rows)
     fitted = _classifier(model)(chosen or None, random_state=seed, **options)
-    fitted.fit(examples.frame, examples.labels, examples.weights)
-    inputs.point_out_near_duplicates(fitted, examples.frame)
+    if model is ModelName.NAIVE_BAYES:
+        fitted.fit(examples, None)
+    else:
+        fitted.fit(examples.head.frame, examples.head.labels, examples.head.weights)
+    inputs.point_out_odd_target(table.names[roles[0]], fitted._target.classes)
+    inputs.point_out_near_duplicates(fitted, examples.in_view.frame)
     classifier.note_left_out(fitted, [*chosen, *table.declared])
-    held_out = hold_out(fitted, examples, folds, generator(seed)) if folds else None
+    held_out = hold_out_of(fitted, examples, folds, generator(seed)) if folds else None
     if output is not None:
         with task("Saving"):
             save(fitted, output)
     else:
         note("the model was not saved; add -o MODEL to keep it")
     if as_json:
-        say_json(view_of(fitted).as_json(fitted, 10) | {"rows": examples.frame.n_rows} | scores.held_out_json(held_out))
+        say_json(view_of(fitted).as_json(fitted, 10) | {"rows": examples.n_rows} | scores.held_out_json(held_out))
         return
     classifier.say_summary(fitted)
     if folds:
-        scores.say_held_out(held_out, examples.frame.n_rows)
+        scores.say_held_out(held_out, examples.n_rows)
     classifier.say_findings(fitted, 10)
     if output is not None:
         say()

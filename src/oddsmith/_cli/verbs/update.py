@@ -4,12 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
-from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
-from oddsmith._errors import counted
 
 
-@reads_data
+@streams_data
 def update(
     model: Model,
     data: Data,
@@ -31,10 +30,10 @@ def update(
 
     Example: oddsmith update churn.odds march.csv --decay 0.9
     """
-    from oddsmith._cli.editing import editing, rows_for, say_change, unit_of
+    from oddsmith._cli.editing import editing, rows_for, say_rows
 
     flags = SequenceFlags(case, state, time, lines, split, characters)
     with editing(model, output, data, "partial_fit", "update") as fitted:
-        n_rows, arguments = rows_for(fitted, data, reading, target, weight, flags)
+        rows, arguments = rows_for(fitted, data, reading, target, weight, flags)
         fitted.partial_fit(**arguments, decay=decay)
-    say_change(f"Learnt {counted(n_rows, unit_of(fitted))}", fitted, output or model, n_rows, as_json)
+    say_rows("Learnt", fitted, output or model, rows, as_json)

@@ -1,6 +1,7 @@
 """The columns that `predict` writes for a mixture or k-means."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,11 @@ from oddsmith._progress import note, task
 PREDICT_FLAGS = ("--all", "--fill")
 
 
-def predict(model: Any, request: Request) -> pa.Table:
-    table, kept = request.read_rows(model)
+def predict(model: Any, request: Request) -> Iterator[pa.Table]:
+    return request.answer_rows(model, partial(_answer, model, request))
+
+
+def _answer(model: Any, request: Request, table: Table, kept: dict[str, pa.Array]) -> pa.Table:
     with task("Predicting"):
         results = _ANSWERS[type(model).__name__](model, table, "--all" in request.flags)
         if "--fill" in request.flags:

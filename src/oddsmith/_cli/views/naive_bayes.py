@@ -10,6 +10,7 @@ from oddsmith._cli import model_inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._cli.terminal import amount, say, say_table
 from oddsmith._cli.views import classifier
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.labels import spell
 from oddsmith._errors import counted
 from oddsmith._models.evidence import spell_number
@@ -22,10 +23,10 @@ _MOST_CLASSES = 4
 
 def rows_for(
     model: NaiveBayes, data: Sequence[str], reading: Reading, target: str | None, weight: str | None
-) -> tuple[int, dict[str, Any]]:
-    """Read rows to learn, forget or calibrate on, and return their number and the arguments that pass them."""
+) -> tuple[Dataset[Any], dict[str, Any]]:
+    """Read rows to learn, forget or calibrate on, and return them and the arguments that pass them."""
     examples = model_inputs.examples_for(model, data, reading, target, weight)
-    return examples.frame.n_rows, {"X": examples.frame, "y": examples.labels, "sample_weight": examples.weights}
+    return examples, {"X": examples, "y": None}
 
 
 def totals(model: NaiveBayes) -> dict[str, Any]:

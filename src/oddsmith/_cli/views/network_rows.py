@@ -22,7 +22,7 @@ from oddsmith._models.network import rows
 from oddsmith._models.network.model import BayesianNetwork
 from oddsmith._progress import note, task
 from oddsmith._selection.evaluation import Evaluation
-from oddsmith._selection.metrics import ClassScores, Outcomes
+from oddsmith._selection.metrics import ClassScores, Outcomes, areas_under_curves
 
 PREDICT_FLAGS = ("--target", "--all", "--fill")
 
@@ -105,4 +105,5 @@ def _predictions(model: BayesianNetwork, table: Table, j: int, weights: Floats |
     truth, shares, weights = truth[scored], shares[scored], weights[scored]
     prior = np.array(list(model.query([variable.name]).values()))
     outcomes, baseline = Outcomes.of(shares, truth, weights), Outcomes.constant(prior, truth, weights)
-    return Evaluation(variable.states, outcomes, baseline, ClassScores.of(outcomes, shares), {})
+    by_class = ClassScores.of(outcomes, areas_under_curves(shares, outcomes.truth, outcomes.weights))
+    return Evaluation(variable.states, outcomes, baseline, by_class, {}, len(shares))

@@ -1,5 +1,7 @@
 """The columns that `predict` writes for a classifier."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,10 +16,10 @@ from oddsmith._progress import note, task
 PREDICT_FLAGS = ("--all", "--why", "--against", "--interval")
 
 
-def predict(model: Classifier, request: Request) -> pa.Table:
-    (table, kept), flags = request.read_rows(model), request.flags
+def predict(model: Classifier, request: Request) -> Iterator[pa.Table]:
+    flags = request.flags
     wanted = "--all" in flags, flags.get("--why", 0), flags.get("--against"), flags.get("--interval")
-    return beside(kept, _columns(model, table, *wanted))
+    return request.answer_rows(model, lambda table, kept: beside(kept, _columns(model, table, *wanted)))
 
 
 def _columns(

@@ -16,7 +16,7 @@ _MOST_CONFUSIONS = 20
 _UNSEEN = "(never seen)"
 
 
-def _say_beside_baseline(model: Outcomes, baseline: Outcomes) -> None:
+def _say_beside_baseline(model: Outcomes, baseline: Outcomes, n_rows: int) -> None:
     rows = [
         (name, percent(scores.accuracy), fixed(scores.log_loss), percent(scores.calibration_error))
         for name, scores in (("model", model), ("class-prior baseline", baseline))
@@ -25,7 +25,7 @@ def _say_beside_baseline(model: Outcomes, baseline: Outcomes) -> None:
     known = model.truth >= 0
     gains, weights = (baseline.losses - model.losses)[known], model.weights[known]
     mean = np.average(gains, weights=weights)
-    if mean <= 2 * np.sqrt(np.average((gains - mean) ** 2, weights=weights) / len(gains)):
+    if mean <= 2 * np.sqrt(np.average((gains - mean) ** 2, weights=weights) / n_rows):
         say("  The model is not clearly better than the baseline.")
 
 
@@ -43,14 +43,14 @@ def say_held_out(scores: HeldOutScores | None, n_rows: int) -> None:
     tested = len(scores.model.truth)
     share = f"all {tested:,}" if tested == n_rows else f"{tested:,} of the {n_rows:,}"
     say(f"Held-out scores on {share} rows, in {counted(scores.n_folds, 'fold')}")
-    _say_beside_baseline(scores.model, scores.baseline)
+    _say_beside_baseline(scores.model, scores.baseline, tested)
 
 
 def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
     classes, by_class = evaluation.classes, vars(evaluation.by_class)
     confusions = zip(*evaluation.outcomes.confusions(), strict=True)
     return {
-        "rows": len(evaluation.outcomes.truth),
+        "rows": evaluation.n_rows,
         **evaluation.outcomes.summary(),
         "auc": evaluation.auc,
         "baseline": evaluation.baseline.summary(),
@@ -65,8 +65,8 @@ def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
 def say_evaluation(evaluation: Evaluation) -> None:
     outcomes, scores = evaluation.outcomes, evaluation.by_class
     names = [*map(spell, evaluation.classes), _UNSEEN]
-    say(f"Scores on {counted(len(outcomes.truth), 'row')}")
-    _say_beside_baseline(outcomes, evaluation.baseline)
+    say(f"Scores on {counted(evaluation.n_rows, 'row')}")
+    _say_beside_baseline(outcomes, evaluation.baseline, evaluation.n_rows)
     if not np.isnan(evaluation.auc):
         say(f"  AUC {fixed(evaluation.auc)}" + " (the mean of each class against the rest)" * (len(names) > 3))
     if evaluation.unseen:

@@ -10,9 +10,10 @@ import numpy as np
 from oddsmith._arrays import Floats, Indices
 from oddsmith._data.frames import Frame
 from oddsmith._data.labels import Target
+from oddsmith._data.schema import Schema
 from oddsmith._errors import DataError, listing, quote, warn
 from oddsmith._models.examples import Examples
-from oddsmith._models.naive_bayes.pairs import Pair
+from oddsmith._models.naive_bayes.pairs import Pair, read_pairs
 from oddsmith._models.product import Block, Product
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import NotCounted, Statistics, pick_groups, require_counts, subtract
@@ -25,6 +26,10 @@ def class_sources(old: Target, new: Target) -> Indices:
     sources, places = np.full(len(new.classes), -1), new.find(old.classes)
     sources[places[places >= 0]] = np.flatnonzero(places >= 0)
     return sources
+
+
+def count_pairs(pairs: Sequence[Pair], schema: Schema, frame: Frame, membership: Membership) -> tuple[LevelCounts, ...]:
+    return tuple(LevelCounts.of(levels, membership) for levels in read_pairs(pairs, frame, schema))
 
 
 @saved("class_counts")
@@ -49,7 +54,7 @@ class ClassCounts:
 
     def with_pairs(self, pairs: Sequence[Pair], frame: Frame, membership: Membership) -> "ClassCounts":
         """Count more pairs, from the very rows that these counts are of."""
-        counted = (LevelCounts.of(pair.read(frame, self.product.schema), membership) for pair in pairs)
+        counted = count_pairs(pairs, self.product.schema, frame, membership)
         return replace(self, pairs=(*self.pairs, *pairs), pair_counts=(*self.pair_counts, *counted))
 
     def keeping_pairs(self, kept: Sequence[int]) -> "ClassCounts":

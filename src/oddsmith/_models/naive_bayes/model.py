@@ -2,40 +2,42 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 from scipy.special import logsumexp
 from sklearn.base import clone
 
 from oddsmith._arrays import Floats, Indices
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
-from oddsmith._data.labels import Label
-from oddsmith._data.matrix import Matrix
-from oddsmith._errors import DataError, warn
-from oddsmith._models.assignment import Choices, assign
+from oddsmith._data.labels import Label, Labels
+from oddsmith._data.partitions import is_dask, summed
+from oddsmith._errors import DataError, OptionError, warn
+from oddsmith._models.assignment import Choices
 from oddsmith._models.classifier import Classifier
+from oddsmith._models.datasets import labelled_rows
 from oddsmith._models.examples import Examples, known_classes, point_out_similar, read_labels
 from oddsmith._models.intervals import independent_scores
+from oddsmith._models.naive_bayes import passes
 from oddsmith._models.naive_bayes.class_prior import checked_prior
 from oddsmith._models.naive_bayes.counts import ClassCounts
+from oddsmith._models.naive_bayes.fitting import Fitting
 from oddsmith._models.naive_bayes.folds import fold_scores, leave_one_out
 from oddsmith._models.naive_bayes.merging import merge_states
-from oddsmith._models.naive_bayes.semi_supervised import count_all
 from oddsmith._models.naive_bayes.state import State
 from oddsmith._models.naive_bayes.tuning import Rows, tune
 from oddsmith._models.naive_bayes.uncertainty import Parameter, parameters, score_cumulants
 from oddsmith._models.naive_bayes.updates import Updates
-from oddsmith._models.product import Product
 from oddsmith._models.sequence_columns import with_sequences
 from oddsmith._options import generator, number, switch, whole
 from oddsmith._parallel import map_ordered, threads
 from oddsmith._progress import task
 from oddsmith._statistics.membership import Membership
-from oddsmith.families import Binned, Categorical, Family, Gaussian, Multinomial, Text
+from oddsmith.families import Family
 
 
 class NaiveBayes(Classifier):
@@ -87,55 +89,34 @@ class NaiveBayes(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labelled rows. A row's weight is how many times it counts."""
-        keep = number("unlabelled_weight", self.unlabelled_weight, 0, 1) > 0
-        self._state = self._first_state(self._examples(X, y, sample_weight, keep), ())
+        keep = Fitting.of(self).unlabelled_weight > 0
+        if keep and is_dask(X):
+            raise OptionError("unlabelled_weight needs the rows in memory; call .compute() on them, or leave it at 0")
+        self._state = self._first_state(self._rows(X, y, sample_weight, keep), ())
         return self
 
-    def _examples(self, X: Any, y: Any, weights: Any, keep_unlabelled: bool = False) -> Examples:
-        return Examples.of(with_sequences(X, self.families), y, weights, keep_unlabelled=keep_unlabelled)
+    def _rows(self, X: Any, y: Any, weights: Any, keep_unlabelled: bool = False) -> Dataset[Examples]:
+        prepare = partial(with_sequences, choices=self.families)
+        return labelled_rows(X, y, weights, prepare, keep_unlabelled=keep_unlabelled)
 
     def _align(self, X: Any) -> Frame:
         return super()._align(with_sequences(X, self.families))
 
-    def _read(self, examples: Examples) -> tuple[Product, Rows]:
-        is_complete = bool((examples.labels.codes >= 0).all())
-        defaults = _default_families(examples.frame, switch("calibrate", self.calibrate), is_complete)
-        product = Product.of(*assign(examples.frame, self.families), defaults)
-        return product, Rows(examples.frame, product.read(examples.frame), examples.membership)
-
-    def _finish(self, counts: ClassCounts, rows: Callable[[], Rows], is_complete: bool = True) -> State:
-        """Return the model of these counts, tuned on rows that they hold. Pairs need all of those rows."""
-        predictive, search, tuned = switch("predictive", self.predictive), switch("pairs", self.pairs), None
-        if self.calibrate:
-            rng = generator(self.random_state)
-            counts, tuned = tune(
-                counts, rows(), rng, counted=True, predictive=predictive, search=search and is_complete
-            )
-        return State(counts, tuned, None, predictive)
-
-    def _first_state(self, examples: Examples, classes: Sequence[Label]) -> State:
-        target = examples.labels.target.extended(classes)
+    def _first_state(self, data: Dataset[Examples], classes: Sequence[Label]) -> State:
+        with threads(self.n_jobs), task("Fitting"):
+            state = Fitting.of(self).fit(data)
+        target = state.target.extended(classes)
         prior = checked_prior(self.class_prior, target)
-        examples.point_out_odd_classes()
-        with threads(self.n_jobs), task("Fitting", 3) as advance:
-            product, rows = self._read(examples)
-            advance()
-            if is_complete := bool((examples.labels.codes >= 0).all()):
-                counts = ClassCounts.of(product, examples, rows.batches)
-            else:
-                counts = count_all(product, examples.labels.target, rows, self.unlabelled_weight)
-                rows = rows[np.flatnonzero(examples.labels.codes >= 0)]
-            advance()
-            state = self._finish(counts, lambda: rows, is_complete)
         return replace(state.with_counts(state.counts.with_classes(target), 0), class_prior=prior)
 
     def _fold_models(self, examples: Examples, splits: Sequence[tuple[Indices, Indices]]) -> Iterator[Floats]:
         """Yield each test set's log probabilities, from the merged counts of its training rows."""
-        product, rows = self._read(examples)
+        fitting = Fitting.of(self)
+        product, rows = fitting.read(examples)
         prior = checked_prior(self.class_prior, examples.labels.target)
 
         def finish(counts: ClassCounts, train: Indices) -> State:
-            return replace(self._finish(counts, lambda: rows[train]), class_prior=prior)
+            return replace(fitting.finish(counts, lambda: rows[train]), class_prior=prior)
 
         return fold_scores(product, examples.labels.target, rows, splits, finish)
 
@@ -143,15 +124,16 @@ class NaiveBayes(Classifier):
         """Return each row's log probabilities under the textbook model of all the others; None with a tuned layer."""
         if self.calibrate:
             return None
-        product, rows = self._read(examples)
-        state = self._finish(ClassCounts.of(product, examples, rows.batches), lambda: rows)
+        fitting = Fitting.of(self)
+        product, rows = fitting.read(examples)
+        state = fitting.finish(ClassCounts.of(product, examples, rows.batches), lambda: rows)
         return leave_one_out(replace(state, class_prior=checked_prior(self.class_prior, state.target)), rows)
 
-    def _count(self, like: ClassCounts, examples: Examples) -> ClassCounts:
-        frame = like.product.schema.align(examples.frame, type(self).__name__)
-        counts = ClassCounts.of(like.product, examples, like.product.read(frame))
+    def _count(self, like: ClassCounts, data: Dataset[Examples]) -> ClassCounts:
+        with threads(self.n_jobs):
+            counts = passes.count(data, like.product, like.pairs)
         like.point_out_respelled(counts)
-        return counts.with_pairs(like.pairs, frame, examples.membership)
+        return counts
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, decay: float = 1.0
@@ -164,28 +146,29 @@ class NaiveBayes(Classifier):
             classes: Classes to list in `classes_` even before they have a row.
             decay: What the weights of all earlier rows are multiplied by. Below 1, `forget` is refused afterwards.
         """
-        decay, examples = number("decay", decay, 1e-100, 1), self._examples(X, y, sample_weight)
+        decay, data = number("decay", decay, 1e-100, 1), self._rows(X, y, sample_weight)
         declared = () if classes is None else read_labels(classes).target.classes
         if not self.__sklearn_is_fitted__():
-            self._state = self._first_state(examples, declared)
+            self._state = self._first_state(data, declared)
             return self
         updates = Updates.of(self._state)
-        target, prior = updates.target.extended(examples.labels.target.classes + declared), updates.class_prior
+        counts = self._count(updates.base.counts, data)
+        target, prior = updates.target.extended(counts.target.classes + declared), updates.class_prior
         if target is not updates.target:
             prior = checked_prior(self.class_prior, target)
             point_out_similar(target.classes)
         with threads(self.n_jobs):
-            self._state = updates.plus(self._count(updates.base.counts, examples), decay, target, prior)
+            self._state = updates.plus(counts, decay, target, prior)
         return self
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take rows that were learnt out of the counts. If the counts do not hold them, nothing changes."""
-        state, examples = self._fitted, self._examples(X, y, sample_weight)
+        state, data = self._fitted, self._rows(X, y, sample_weight)
         if state.counts.decayed:
             raise DataError("cannot forget rows after a decay, since the weight that each still has is not known")
-        known_classes(examples.labels, state.target)
+        taken = self._count(state.counts, data)
+        known_classes(Labels(np.empty(0, np.int32), taken.target), state.target)
         with threads(self.n_jobs):
-            taken = self._count(state.counts, examples)
             self._state = state.with_counts(state.counts.remove(taken), taken.n_rows)
         return self
 
@@ -196,7 +179,7 @@ class NaiveBayes(Classifier):
             counted: Whether the model has learnt these rows, so that each must be left out of its own score.
                 By default a row is taken as learnt if the counts could hold it.
         """
-        state, examples = self._fitted, self._examples(X, y, sample_weight)
+        state, examples = self._fitted, self._rows(X, y, sample_weight).sample.rows
         counts, labels = state.counts, known_classes(examples.labels, state.target)
         if not counts.class_weights[labels].all():
             raise DataError("some of these rows are of a class that the model has no rows of; update it first")
@@ -276,6 +259,7 @@ class NaiveBayes(Classifier):
         """The free parameters of the class prior and the families, without the tuned layer."""
         return len(self.class_prior_) - 1 + sum(density.n_parameters for density in self._fitted.densities)
 
+    @summed
     def log_likelihood(self, X: Any, y: Any = None) -> float:
         """Return the total ln p(row, label), or ln p(row) without `y`, in nats. The tuned layer plays no part."""
         model = self._fitted.generative
@@ -299,16 +283,3 @@ class NaiveBayes(Classifier):
         rng, state = generator(random_state), self._fitted
         groups = rng.choice(len(state.prior), whole("n", n), p=state.prior).astype(np.int32)
         return state.counts.product.sample(state.densities, groups, rng), self.classes_[groups]
-
-
-def _default_families(frame: Frame, calibrate: bool, is_complete: bool) -> dict[Kind, Family]:
-    """With rows that lack a label, bins and word pairs are too free: they would keep EM where it starts."""
-    numbers: Family = Binned() if calibrate and is_complete else Gaussian()
-    is_counts = isinstance(frame, Matrix) and isinstance(frame.values, csr_array) and not (frame.values.data < 0).any()
-    return {
-        Kind.NUMBER: Multinomial() if is_counts else numbers,
-        Kind.DATE: numbers,
-        Kind.CATEGORY: Categorical(),
-        Kind.FLAG: Categorical(),
-        Kind.TEXT: Text(punctuation=calibrate) if is_complete else Text(ngrams=1),
-    }

@@ -4,6 +4,7 @@ A pair adds ln((count + PRIOR) / (expected + PRIOR)) to each class's score, wher
 values that independence would give. That is 0 where naive Bayes is right, and where the rows are too few to tell.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,16 +53,7 @@ class Pair:
 
     def read(self, frame: Frame, schema: Schema) -> Levels:
         """Return the two columns as one, whose labels are both of theirs."""
-        (first, names), (second, others) = (
-            discrete(frame, schema, *side) for side in zip(self.columns, self.cuts, strict=True)
-        )
-        encoded = pa.array(first.astype(np.int64) * len(others) + second).dictionary_encode()
-        labels = [
-            names[cell // len(others)] + _JOINER + others[cell % len(others)] for cell in encoded.dictionary.to_pylist()
-        ]
-        return Levels(
-            encoded.indices.to_numpy()[:, None].copy(), Vocabulary.of(labels, np.zeros(len(labels), np.int32))
-        )
+        return next(read_pairs([self], frame, schema))
 
     def key(self, schema: Schema) -> tuple[object, ...]:
         """Equal for two models' pairs only if their counts can be added."""
@@ -72,6 +64,22 @@ class Pair:
         require(in_range and all(cuts is None or cuts.ndim == 1 for cuts in self.cuts), "a pair's columns do not exist")
         two_labels = pc.count_substring(counts.vocabulary.strings, _JOINER).to_numpy() == 1
         require(counts.shape == (n_groups, 1) and two_labels.all(), "a pair's counts are of another size")
+
+
+def read_pairs(pairs: Sequence[Pair], frame: Frame, schema: Schema) -> Iterator[Levels]:
+    """Yield what each pair's `read` gives. A column in several of them is parsed once."""
+    known: dict[tuple[int, bytes | None], tuple[Codes, list[str]]] = {}
+
+    def side(column: int, cuts: Floats | None) -> tuple[Codes, list[str]]:
+        if (key := (column, None if cuts is None else cuts.tobytes())) not in known:
+            known[key] = discrete(frame, schema, column, cuts)
+        return known[key]
+
+    for pair in pairs:
+        (first, names), (second, others) = map(side, pair.columns.tolist(), pair.cuts)
+        encoded = pa.array(first.astype(np.int64) * len(others) + second).dictionary_encode()
+        labels = [names[n // len(others)] + _JOINER + others[n % len(others)] for n in encoded.dictionary.to_pylist()]
+        yield Levels(encoded.indices.to_numpy()[:, None].copy(), Vocabulary.of(labels, np.zeros(len(labels), np.int32)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ It is fitted on scores that left each row out, so it learns how far each column 
 much the columns repeat one another.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from oddsmith._models.naive_bayes.counts import ClassCounts
 from oddsmith._models.naive_bayes.held_out import Candidate, Sample
 from oddsmith._models.naive_bayes.layer import TunedLayer, WeightedView
 from oddsmith._models.naive_bayes.pair_search import PairSearch
-from oddsmith._models.naive_bayes.pairs import PairScorer
+from oddsmith._models.naive_bayes.pairs import PairScorer, read_pairs
 from oddsmith._statistics.membership import Membership
 from oddsmith.families._bag import LENGTH_POWERS
 from oddsmith.families._base import HeldOut
@@ -46,11 +46,19 @@ class Rows:
 
 
 def tune(
-    counts: ClassCounts, rows: Rows, rng: np.random.Generator, *, counted: Flags | bool, predictive: bool, search: bool
+    counts: ClassCounts,
+    rows: Rows,
+    rng: np.random.Generator,
+    *,
+    counted: Flags | bool,
+    predictive: bool,
+    search: bool,
+    recount: Callable[[ClassCounts], ClassCounts] | None = None,
 ) -> tuple[ClassCounts, TunedLayer]:
     """Fit the layer on a bounded sample of the rows, and return it with the counts.
 
-    `counted` says which rows are in the counts. With `search` they must be all that is, so that pairs can be added.
+    `counted` says which rows are in the counts. With `search` pairs are added, counted from these rows: unless those
+    are all there are, `recount` must count them again from all.
     """
     candidates = []
     for b, (block, statistics) in enumerate(zip(counts.product.blocks, counts.statistics, strict=True)):
@@ -81,6 +89,9 @@ def tune(
             solution = replace(
                 tried, weights=np.append(tried.weights[: borders[-1]], tried.weights[borders[-1] :][used])
             )
+        if recount and counts.pairs:
+            counts = recount(counts)
+            solution = _with_pairs(plain, counts, sample.frame, inside).solve(solution)
     *parts, pair_weights = np.split(solution.weights, borders[1:])
     weighted = (
         WeightedView(c.block, c.view, np.broadcast_to(part.reshape(c.shape[1], -1).T, c.shape).copy())
@@ -129,8 +140,10 @@ def _with_pairs(problem: Stacking, counts: ClassCounts, frame: Frame, inside: Me
     if not counts.pairs:
         return problem
     scores = [
-        PairScorer(counted).leave_one_out(counted.align(pair.read(frame, counts.product.schema)), inside).T[:, :, None]
-        for pair, counted in zip(counts.pairs, counts.pair_counts, strict=True)
+        PairScorer(counted).leave_one_out(counted.align(levels), inside).T[:, :, None]
+        for levels, counted in zip(
+            read_pairs(counts.pairs, frame, counts.product.schema), counts.pair_counts, strict=True
+        )
     ]
     return replace(
         problem,

@@ -1,0 +1,104 @@
+"""Reading files of any size: whole if they are small, and else in batches that all have the first one's columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from oddsmith._data.cells import Cells
+from oddsmith._data.dates import date_order_shown
+from oddsmith._data.joining import align_columns
+from oddsmith._data.table import Table
+from oddsmith._files.folder import expand
+from oddsmith._files.options import ReadOptions
+from oddsmith._files.pieces import Cutting, Piece, cut
+from oddsmith._files.reading import read_sources, with_labels
+from oddsmith._files.sources import Source
+from oddsmith._parts.base import Parts, Whole
+from oddsmith._parts.remarks import gathering
+from oddsmith._parts.streamed import Streamed
+from oddsmith._progress import task
+
+BATCHES_HELD_WHOLE = 4
+
+
+@dataclass(frozen=True)
+class Tables:
+    parts: Parts[Table]
+    first: Table
+    """The first batch, for finding columns by name. It may have no rows; in parts, no batch is without rows."""
+
+    @classmethod
+    def whole(cls, table: Table) -> "Tables":
+        return cls(Whole(table), table)
+
+
+def fits_in_memory(sources: Sequence[Source], size: int) -> bool:
+    """Return whether the files are few enough batches to be read whole."""
+    left = BATCHES_HELD_WHOLE * size
+    for source in sources:
+        if (taken := source.size_within(left)) is None:
+            return False
+        left -= taken
+    return True
+
+
+def read_tables(
+    names: Sequence[str | Path | Source],
+    options: ReadOptions,
+    expected: Sequence[str],
+    size: int,
+    *,
+    remote: bool = False,
+) -> Tables:
+    """Return what `read_table` would, in parts of about `size` bytes. With `remote` they are Dask tasks."""
+    sources = expand(names)
+    if not remote and fits_in_memory(sources, size):
+        with task("Reading"):
+            return Tables.whole(read_sources(sources, options, expected))
+    how = Cutting(options, expected, size, remote)
+    lead = cut(sources[0], how)
+    with gathering():
+        first = with_labels(next(lead())(), sources[0])
+    like = partial(_like, [_settled(cells) for cells in first.columns], first.named, sources[0].name)
+    later: Callable[[int], Callable[[], Iterator[Piece]]] = cache(
+        lambda k: cut(sources[k], replace(how, expected=(*expected, *first.names))) if k else lead
+    )
+
+    def pieces() -> Iterator[Callable[[], Table | None]]:
+        for k, source in enumerate(sources):
+            yield from (partial(like, source.stripped(), piece) for piece in later(k)())
+
+    if remote:
+        from oddsmith._parts.cluster import OnCluster
+
+        return Tables(OnCluster.of_values(pieces()).map(_call), first)
+    count = sum(1 + source.stored_size // size for source in sources) if all(s.is_plain for s in sources) else None
+    return Tables(Streamed(pieces, count).map(_call), first)
+
+
+def _call(piece: Callable[[], Table | None]) -> Table | None:
+    return piece()
+
+
+def _settled(cells: Cells) -> Cells:
+    """Return a column's name and spelling, without its values."""
+    return Cells(cells.name, pa.nulls(0), spelling=replace(cells.spelling, date_hint=date_order_shown(cells)))
+
+
+def _like(columns: Sequence[Cells], named: bool, lead: str, source: Source, piece: Piece) -> Table | None:
+    """Read a piece, with the first batch's columns, and with what that showed of how values are spelled."""
+    table = with_labels(piece(), source)
+    aligned = align_columns(table, source.name, [cells.name for cells in columns], lead)
+    spellings = (
+        replace(
+            own.spelling,
+            date_hint=like.spelling.date_hint,
+            decimal_hint=own.spelling.decimal_hint or like.spelling.decimal_hint,
+        )
+        for own, like in zip(aligned, columns, strict=True)
+    )
+    renamed = (replace(c, name=like.name, spelling=s) for c, like, s in zip(aligned, columns, spellings, strict=True))
+    return replace(table, columns=tuple(renamed), named=named) if table.n_rows else None

@@ -1,0 +1,87 @@
+"""Cutting a long text into chunks that end where a record does, so that each can be parsed alone."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from oddsmith._errors import DataError
+from oddsmith._files.limits import MAX_LINE_BYTES, check_line_lengths, count_line_ends
+
+_TAIL = 1 << 16
+
+Border = Callable[[bytes], int]
+"""Given text that starts with a record, where its last whole record ends; 0 if none does."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    data: bytes
+    line: int
+    """Its first line's number, from 1."""
+    offset: int
+    is_last: bool
+    path: str | None = None
+    length: int = 0
+
+    def by_reference(self, path: str) -> "Chunk":
+        """Return the chunk without its bytes, for another process to read from the file itself."""
+        return replace(self, data=b"", path=path, length=len(self.data))
+
+    def read(self) -> bytes:
+        if self.path is None:
+            return self.data
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(self.offset)
+                data = file.read(self.length)
+        except OSError as error:
+            raise DataError(f"a worker cannot read {self.path}: {error.strerror}; each needs it at that path") from None
+        if len(data) != self.length:
+            raise DataError(f"{self.path} is shorter on a worker than here; each needs the same file")
+        return data
+
+
+def chunks(
+    blocks: Iterable[bytes], size: int, border: Border, name: str, line: int = 1, at: int = 0
+) -> Iterator[Chunk]:
+    """Yield chunks of about `size` bytes. The last has at least a quarter of that, so that a footer lies within it."""
+    data, wanted = b"", size
+    for block in blocks:
+        data += block
+        while len(data) >= wanted + size // 4 + 1:
+            if not (end := border(start := data[:wanted])) and wanted > MAX_LINE_BYTES:
+                # A quote that never closes is only text.
+                check_line_lengths(start, name, line)
+                end = last_line_end(start)
+            if not end:
+                wanted = 2 * wanted if 2 * wanted <= MAX_LINE_BYTES else MAX_LINE_BYTES + 2
+                continue
+            chunk, data, wanted = Chunk(start[:end], line, at, False), data[end:], size
+            line, at = line + count_line_ends(chunk.data), at + end
+            yield chunk
+    yield Chunk(data, line, at, True)
+
+
+def last_line_end(data: bytes) -> int:
+    """A return at the very end may be half of a line end."""
+    return (data.rfind(b"\n") + 1) or data.rfind(b"\r", 0, -1) + 1
+
+
+def last_object_end(data: bytes) -> int:
+    """In JSON Lines, even with an object over several lines, only a row starts a line with a brace."""
+    return (data.rfind(b"\n{") + 1) or data.rfind(b"\r{") + 1
+
+
+def last_record_end(delimiter: str, data: bytes) -> int:
+    """Find the last line end that is not inside a quoted cell, by reading only the tail if that can be done."""
+    if b'"' not in data:
+        return last_line_end(data)
+    mark = re.escape(delimiter.encode()[-1:])
+    # A lone quote after an ordinary character closes a cell or is only text: either way no cell is open after it.
+    closed = re.compile(rb'[^"\r\n %b]"(?!")' % mark).search(data, max(0, len(data) - _TAIL))
+    cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^\r\n%b]*+' % mark
+    records = re.compile(rb"(?:%b(?:%b%b)*+(?:\r?\n|\r(?=[^\n])))*+" % (cell, mark, cell))
+    for start in [closed.end(), 0] if closed else [0]:
+        if (found := records.match(data, start)) and found.end() > start:
+            return found.end()
+    return 0
