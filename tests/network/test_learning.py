@@ -157,3 +157,14 @@ def test_a_table_too_large_is_refused():
     rows = pd.DataFrame(np.random.default_rng(0).integers(10, size=(200, 12))).add_prefix("v")
     with pytest.raises(od.LimitError, match="1,000,000,000,000 cells"):
         od.BayesianNetwork([(name, "v0") for name in rows.columns[1:]]).fit(rows)
+
+
+def test_a_final_period_makes_no_new_state():
+    rows = sample()
+    with pytest.warns(od.OddsmithWarning, match=r"'x\.'.* read as"):
+        assert_same(network().fit(rows[:99]).partial_fit(rows[99:].assign(a=rows.a + ".")), network().fit(rows))
+
+
+def test_a_common_value_leaves_its_spare_ranges_to_the_others():
+    net = od.BayesianNetwork([], alpha=0).fit(pd.DataFrame({"gain": [0] * 920 + list(range(1, 81))}))
+    assert list(net.query("gain").values()) == pytest.approx([0.92, 0.02, 0.02, 0.02, 0.02])

@@ -16,8 +16,6 @@ from oddsmith._kernels.propagation import LARGEST, LOG, PLAIN, Cliques, Layout, 
 from oddsmith._kernels.triangulation import HOPELESS, link, triangulate
 
 MOST_BYTES = 2 << 30
-_BYTES_A_CELL = 16
-"""At most: the cell itself, its share of a message, and an index."""
 _TRUSTED = 1e-200
 _CELLS_A_TRY = 300_000
 """One more elimination order is tried for each so many cells of the best so far."""
@@ -71,10 +69,8 @@ class Order:
     ends: Indices
     members: Indices
     cells: float
-
-    @property
-    def n_bytes(self) -> float:
-        return self.cells * _BYTES_A_CELL
+    n_bytes: float
+    """Of a pass for one row."""
 
     @property
     def fits(self) -> bool:
@@ -121,6 +117,10 @@ class Tree:
         return self.ends, self.members, self.places, self.first, self.after, self.fixed
 
     @property
+    def largest(self) -> int:
+        return int((self.places[1:, 0] - self.places[:-1, 0]).max())
+
+    @property
     def rows_a_block(self) -> int:
         """As many as stay in the cache, but enough to share the work of indexing where memory allows."""
         cells = int(self.places[-1, 0])
@@ -139,7 +139,7 @@ class Pass:
         self._factors, self._tree, self._codes = factors, tree, np.ascontiguousarray(rows.T)
         cells, sent = tree.places[-1].tolist()
         self._tables, self._messages = np.empty((cells, len(rows))), np.empty((sent, len(rows)))
-        self._space = self._tables, self._messages, np.empty(cells, np.int32)
+        self._space = self._tables, self._messages, np.empty(tree.largest, np.int32)
         if not largest:
             collect(factors.layout, factors.values, tree.arrays, self._codes, PLAIN, whole, *self._space)
         if largest or self._messages[-1].min() < _TRUSTED:

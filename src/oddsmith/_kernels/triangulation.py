@@ -79,12 +79,13 @@ def triangulate(
     kept: Indices,
     weights: Floats,
     by_cells: bool,
-) -> tuple[Indices, Indices, float]:
+) -> tuple[Indices, Indices, float, float]:
     """Sum out the variables of the used factors that are neither fixed nor kept, the cheapest first.
 
     The price is the weight of the new links, a link weighing the product of its ends' `weights`, or with `by_cells`
     the size of the clique. Return the cliques as (starts, members), each with its own variable first, and last the
-    kept variables; and their cells in all. From `HOPELESS` cells on, the cliques are not complete.
+    kept variables; their cells in all; and the bytes of their tables, their messages and one index.
+    From `HOPELESS` cells on, the cliques are not complete.
     """
     d = len(sizes)
     nodes, pool, scratch = np.zeros((4, d), np.int64), np.ones(16 * d + 1, np.int64), np.empty(d, np.int64)
@@ -100,6 +101,7 @@ def triangulate(
     for v in kept:
         waiting[v] = 0
         total *= sizes[v]
+    sent, largest = 1.0, total
     left, n_left = np.empty(d, np.int64), 0
     for v in range(d):
         left[n_left] = v
@@ -118,8 +120,9 @@ def triangulate(
                 best, least = i, price
         v, n_left = left[best], n_left - 1
         left[best], total = left[n_left], total + cells[v]
+        sent, largest = sent + cells[v] / sizes[v], max(largest, cells[v])
         if total >= HOPELESS:
-            return ends, members, total
+            return ends, members, total, 8 * total
         at, end = ends[step], ends[step] + 1 + nodes[_DEGREE, v]
         members = _with_room(members, end)
         members[at], ends[step + 1] = v, end
@@ -135,7 +138,7 @@ def triangulate(
     members = _with_room(members, ends[-1])
     for i in range(len(kept)):
         members[ends[-2] + i] = kept[i]
-    return ends, members[: ends[-1]], total
+    return ends, members[: ends[-1]], total, 8 * (total + sent) + 4 * largest
 
 
 @kernel

@@ -1,5 +1,6 @@
 """`oddsmith network`."""
 
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -111,4 +112,5 @@ def network(
     view.say_report(model, top)
     if output is not None:
         say()
-        say(f'Saved {output}. Try: oddsmith query {output} "A | B=state"')
+        edge = max(strengths, key=strengths.__getitem__) if (strengths := model.edge_strengths_) else ("*",)
+        say(f"Saved {output}. Try: {shlex.join(['oddsmith', 'query', str(output), ' | '.join(edge[::-1])])}")

@@ -1,6 +1,7 @@
 """A Bayesian network: its variables, factorisation and tables."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 from oddsmith._cli.terminal import say, say_table
@@ -11,7 +12,7 @@ from oddsmith._models.network.model import BayesianNetwork
 
 __all__ = ["as_json", "rows_for", "say_model", "totals"]
 
-_MOST_STATES_SHOWN = 6
+_WIDTH = 57
 
 
 def _marginals(model: BayesianNetwork) -> dict[str, dict[Any, float]]:
@@ -54,9 +55,10 @@ def say_model(model: BayesianNetwork, top: int) -> None:
     rows = []
     for j in shown:
         name, states = graph.names[j], graph.variables[j].states
-        told = [spelled(s) + (f" {marginals[name][s]:.1%}" if marginals else "") for s in states[:_MOST_STATES_SHOWN]]
+        told = [spelled(state) + (f" {marginals[name][state]:.1%}" if marginals else "") for state in states]
+        fitting = max(1, sum(end <= _WIDTH for end in accumulate(len(text) + 2 for text in told)))
         parents = ", ".join(graph.names[parent] for parent in graph.parents[j]) or "(none)"
-        rows.append((name, parents, ", ".join(told + ["..."] * (len(states) > len(told)))))
+        rows.append((name, parents, ", ".join(told[:fitting] + ["..."] * (len(told) > fitting))))
     say_table(["variable", "parents", "states"], rows)
     if rest > 0:
         say(f"  and {counted(rest, 'more variable')}; raise --top to see them")

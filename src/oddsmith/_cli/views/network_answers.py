@@ -182,9 +182,7 @@ def say_answer(question: Question, answer: dict[str, Any], top: int) -> None:
     if question.findings.variables:
         say(f"Probability of the evidence {'about ' * ('samples' in answer)}{_from_log(answer['log_evidence'])}")
     if "samples" in answer:
-        say(
-            f"By likelihood weighting: {answer['samples']:,} samples, worth {answer['effective_samples']:,.0f} exact ones"
-        )
+        say(f"Likelihood weighting: {answer['samples']:,} samples, worth {answer['effective_samples']:,.0f} exact ones")
     if "d_separated" in answer:
         verdict = (
             "d-separated, and so independent" if answer["d_separated"] else "not d-separated, and may be dependent"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _CELLS_A_PLAN = 50_000
 """Planning a tree takes about as long as a pass over this many cells."""
 _CELLS_A_TASK = 1 << 21
 _MOST_TASKS = 32
+_CODES_A_ROUND = 1 << 22
+_MOST_COUNTED_CELLS = 1 << 26
+"""In EM each task has its own copy of the counts."""
 _MOST_SHARED_CELLS = 1 << 23
 """Larger trees are passed one at a time, so that threads do not multiply their memory."""
 _ADVICE = "Give the rows more known cells, or the network fewer edges (max_parents)"
@@ -50,16 +54,21 @@ def _tasks(graph: Graph, rows: Codes, about: Iterable[int], kept: tuple[int, ...
     if max(order.cells for order, _ in groups) > _MOST_SHARED_CELLS:
         return [found]
     work = sum((order.cells + len(order.used)) * len(some) for order, some in groups)
-    n_tasks = int(min(_MOST_TASKS, max(1, work // _CELLS_A_TASK)))
+    n_tasks = int(max(1, min(_MOST_TASKS, work // _CELLS_A_TASK, _MOST_COUNTED_CELLS // len(graph.factors.values))))
     return [found[part] for part in blocks(len(found), -(-len(found) // n_tasks))]
 
 
-def _each(tasks: Sequence[Sequence[Block]], work: Callable[[Tree, Indices], None]) -> None:
-    def run(task: Sequence[Block]) -> None:
-        for block in task:
-            work(*block)
+def _each(
+    graph: Graph, rows: Codes, about: Sequence[int], kept: tuple[int, ...], work: Callable[[Tree, Indices], None]
+) -> None:
+    """Plan for some rows at a time, since each may need a tree of its own."""
 
-    map_ordered(run, tasks)
+    def run(start: int, task: Sequence[Block]) -> None:
+        for tree, some in task:
+            work(tree, start + some)
+
+    for part in blocks(len(rows), _CODES_A_ROUND // len(graph.variables)):
+        map_ordered(partial(run, part.start), _tasks(graph, rows[part], about, kept))
 
 
 def log_probabilities(graph: Graph, rows: Codes) -> Floats:
@@ -75,7 +84,7 @@ def posteriors(graph: Graph, rows: Codes, kept: tuple[int, ...]) -> tuple[Floats
         done = Pass(graph.factors, tree, rows[some])
         shares[some], logs[some] = done.kept, done.log_probabilities
 
-    _each(_tasks(graph, rows, kept, kept), work)
+    _each(graph, rows, kept, kept, work)
     shares[np.isinf(logs)] = np.nan
     return shares, np.minimum(logs, 0.0)
 
@@ -88,7 +97,7 @@ def completed(graph: Graph, rows: Codes) -> tuple[Codes, Floats]:
         done = Pass(graph.factors, tree, rows[some], largest=True)
         filled[some], logs[some] = done.likeliest(), done.log_probabilities
 
-    _each(_tasks(graph, rows, range(len(graph.variables))), work)
+    _each(graph, rows, range(len(graph.variables)), (), work)
     return np.where(np.isinf(logs)[:, None], rows, filled), logs
 
 

@@ -68,9 +68,14 @@ def read_columns(
     if ranged := [column.variable.name for column in columns if isinstance(column.variable, Ranged)]:
         note(f"cut {listing(ranged)} into ranges, since a network's variables are discrete")
     for column in columns:
-        if alike := near_duplicates(map(spelled, column.variable.states)):
-            warn(f"in column {quote(column.variable.name)}, {listing(alike[0])} are kept apart, though nearly alike")
+        _remark_on_twins(column.variable)
     return columns, left_out
+
+
+def _remark_on_twins(variable: Variable) -> Variable:
+    if alike := near_duplicates(map(spelled, variable.states)):
+        warn(f"in column {quote(variable.name)}, {listing(alike[0])} are kept apart, though nearly alike")
+    return variable
 
 
 def _inferred(cells: Cells, kind: Kind, bins: int | None, declared: bool, needed: bool) -> Column | str:
@@ -121,8 +126,9 @@ def _within_limit(variable: Variable) -> Variable:
 def recode(cells: Cells, variable: Variable, kind: Kind, *, closed: bool) -> tuple[Variable, Codes]:
     """Read a column as a known variable. Unless it is `closed`, the variable that is returned has any new states."""
     if isinstance(variable, Ranged):
-        return variable, variable.codes(parse(cells, kind))
-    codes, states = to_states(cells, kind)
+        return variable, variable.read(cells)
+    codes, written = to_states(cells, kind)
+    states = respelled(variable, written)
     wider = variable if closed else widened(variable, states)
     found = [wider.find(state) for state in states]
     if None in found:
@@ -134,6 +140,19 @@ def recode(cells: Cells, variable: Variable, kind: Kind, *, closed: bool) -> tup
     return wider, np.array([*found, -1], np.int32)[codes]
 
 
+def respelled(variable: Variable, states: Sequence[Label]) -> list[Label]:
+    """Read a state that is a known one but for spacing or a final period as that one, unless the rows use both."""
+    given, renamed = set(map(spelled, states)), dict[str, str]()
+    if unknown := {spelled(state) for state in states if variable.find(state) is None}:
+        for group in near_duplicates([*map(spelled, variable.states), *sorted(unknown)]):
+            if len(old := [text for text in group if text not in unknown]) == 1 and old[0] not in given:
+                renamed |= dict.fromkeys(group[1:], old[0])
+    if renamed:
+        known = listing(dict.fromkeys(renamed.values()))
+        warn(f"in column {quote(variable.name)}, {listing(renamed)} were read as the nearly equal states {known}")
+    return [renamed.get(spelled(state), state) for state in states]
+
+
 def widened(variable: Variable, states: Sequence[Label]) -> Variable:
     """Return the variable with these states too, in the order that reading all of them at once would give."""
     taken, own = set(map(spelled, states)), [spelled(state) for state in variable.states]
@@ -141,6 +160,7 @@ def widened(variable: Variable, states: Sequence[Label]) -> Variable:
     new = [s for s in states if (k := variable.find(s)) is None or (own[k] != spelled(s) and own[k] in taken)]
     if not new:
         return variable
+    note(f"{quote(variable.name)} gains the states {listing(new)}")
     every: list[Any] = [*variable.states, *new]
     numbers = as_numbers(every)
     if numbers is None or isinstance(variable.states[0], str):
@@ -150,4 +170,4 @@ def widened(variable: Variable, states: Sequence[Label]) -> Variable:
             state if not isinstance(state, str) else int(state) if state.isdigit() else float(state) for state in every
         ]
     order = sorted(range(len(every)), key=every.__getitem__ if numbers is None else numbers.__getitem__)
-    return _within_limit(replace(variable, states=tuple(every[k] for k in order)))
+    return _remark_on_twins(_within_limit(replace(variable, states=tuple(every[k] for k in order))))

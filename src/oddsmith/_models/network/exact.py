@@ -20,7 +20,7 @@ _SAMPLE = "Likelihood weighting needs no such tables: use approximate(), or --sa
 
 def check_memory(order: Order, advice: str) -> None:
     if not order.fits:
-        amount = f"{'over' if order.cells >= HOPELESS else 'about'} {order.n_bytes / 2**30:,.1f} GB"
+        amount = "billions of GB" if order.cells >= HOPELESS else f"{order.n_bytes / 2**30:,.1f} GB"
         raise LimitError(f"an exact answer needs {amount} of memory, and the limit is {MOST_BYTES >> 30} GB. {advice}")
 
 
@@ -91,7 +91,7 @@ def marginals(graph: Graph, findings: Findings) -> tuple[list[Floats], float]:
         # Each childless variable's ancestors make a tree of their own, and these can be far smaller even together.
         apart = [question.order([j]) for j in every if not graph.children[j]]
         orders = apart if not order.fits or sum(own.cells for own in apart) < order.cells else orders
-    check_memory(max(orders, key=lambda own: own.cells), _SAMPLE)
+    check_memory(max(orders, key=lambda own: own.n_bytes), _SAMPLE)
     found = {j: (np.arange(graph.cells([j])) == k).astype(np.float64) for j, k in findings.states.items()}
     for own in orders:
         done = question.run(own, whole=True)

@@ -34,7 +34,9 @@ class Findings:
         return [*self.states, *(j for scope, _ in self.factors for j in scope)]
 
     def impossible(self) -> DataError:
-        return DataError(f"cannot condition on the impossible event {quote(self.text, 200)}: its probability is 0")
+        stateless = any(len(scope) == 1 and not table.any() for scope, table in self.factors)
+        reason = "none of the variable's states meets it" if stateless else "its probability is 0"
+        return DataError(f"cannot condition on the impossible event {quote(self.text, 200)}: {reason}")
 
     def with_event(self, graph: Graph, side: Side) -> "Findings":
         states, factors = dict(self.states), list(self.factors)

@@ -3,13 +3,19 @@
 import contextlib
 import math
 import re
+from bisect import insort
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from oddsmith._arrays import Codes, Flags, Floats
+from oddsmith._data.cells import Cells
+from oddsmith._data.columns import parse
+from oddsmith._data.distinct import decoded, is_string
 from oddsmith._data.events import Variable, as_numbers, spelled
 from oddsmith._data.kinds import Kind
 from oddsmith._data.states import to_ranges
@@ -41,6 +47,16 @@ class Ranged(Variable):
     def codes(self, numbers: Floats) -> Codes:
         return np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers, side="right")).astype(np.int32)
 
+    def read(self, cells: Cells) -> Codes:
+        """Read a column of values, of ranges as `sample` and `fill` write them, or of both."""
+        kind, values = Kind.DATE if self.is_date else Kind.NUMBER, decoded(cells.values)
+        if not is_string(values):
+            return self.codes(parse(cells, kind))
+        labelled = pc.index_in(values, pa.array(self.states, values.type)).fill_null(-1).to_numpy()
+        if labelled.max(initial=-1) >= 0:
+            cells = replace(cells, values=pc.if_else(labelled >= 0, None, values))
+        return np.maximum(labelled, self.codes(parse(cells, kind)))
+
     def find(self, state: object) -> int | None:
         """Return the position of a range, named by its label or by a value in it."""
         value = as_value(state, self.is_date)
@@ -51,7 +67,7 @@ class Ranged(Variable):
         if sign not in ("<", ">=") or value is None or value not in self.cuts:
             raise DataError(
                 f"{quote(self.name)} is known only by its range, so compare it with < or >= and one of "
-                f"{listing((_written(cut, self.is_date) for cut in self.cuts), 20)}, or learn it with other cuts"
+                f"{listing((_written(cut, self.is_date) for cut in self.cuts), 20)}, or set other --cuts"
             )
         return (np.arange(len(self.states)) <= self.cuts.index(value)) == (sign == "<")
 
@@ -74,8 +90,15 @@ def as_value(given: object, is_date: bool) -> float | None:
 
 def even_cuts(numbers: Floats, kind: Kind, bins: int) -> list[float]:
     """Return cuts that leave about equally many rows in each range, each as short to write as its gap allows."""
-    codes, labels, _ = to_ranges(numbers, kind, bins)
-    gaps = [(float(numbers[codes == k - 1].max()), float(numbers[codes == k].min())) for k in range(1, len(labels))]
+    codes, _, _ = to_ranges(numbers, kind, bins)
+    values, first, counts = np.unique(numbers[codes >= 0], return_index=True, return_counts=True)
+    borders = [0, *(np.flatnonzero(np.diff(codes[codes >= 0][first])) + 1).tolist(), len(values)]
+    below = np.append(0, counts.cumsum())
+    # A common value, such as 0 in nine rows of ten, takes the share of several ranges. Those go to the other values.
+    while len(borders) <= min(bins, len(values)):
+        start, end = max((s for s in pairwise(borders) if s[1] - s[0] > 1), key=lambda s: below[s[1]] - below[s[0]])
+        insort(borders, start + 1 + int(np.abs(below[start + 1 : end] - (below[start] + below[end]) / 2).argmin()))
+    gaps = [(float(values[at - 1]), float(values[at])) for at in borders[1:-1]]
     if kind is Kind.DATE:
         return sorted({math.floor(high) + 0.0 if math.floor(high) > low else _on_the_clock(high) for low, high in gaps})
     return [_shortest(low, high) for low, high in gaps]

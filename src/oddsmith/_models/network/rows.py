@@ -7,16 +7,15 @@ import pyarrow as pa
 
 from oddsmith._arrays import Codes, Floats
 from oddsmith._data.cells import Cells
-from oddsmith._data.columns import parse
-from oddsmith._data.events import Variable, spelled
+from oddsmith._data.events import Variable
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
-from oddsmith._data.levels import near_duplicates
 from oddsmith._data.names import match_columns
 from oddsmith._data.states import to_states
 from oddsmith._errors import DataError, counted, listing, quote, warn
 from oddsmith._models.joint.building import _within_limit
 from oddsmith._models.joint.rows import _as_arrow
+from oddsmith._models.network.columns import respelled
 from oddsmith._models.network.ranges import Ranged
 from oddsmith._models.network.state import Network
 from oddsmith._progress import note
@@ -57,10 +56,10 @@ def columns_of(network: Network, frame: Frame, target: int | None = None) -> lis
 def codes_of(network: Network, j: int, cells: Cells) -> Codes:
     """Return a column as codes of variable j, with -1 for a missing cell and `UNSEEN` for an unknown value."""
     variable, kind = network.graph.variables[j], network.kinds.get(network.graph.names[j], Kind.CATEGORY)
-    if isinstance(variable, Ranged) and not _holds_labels(variable, cells):
-        return variable.codes(parse(cells, kind))
-    codes, states = to_states(cells, Kind.CATEGORY if isinstance(variable, Ranged) else kind)
-    found = [_find(variable, state) for state in states]
+    if isinstance(variable, Ranged):
+        return variable.read(cells)
+    codes, states = to_states(cells, kind)
+    found = [UNSEEN if (k := variable.find(state)) is None else k for state in respelled(variable, states)]
     if unseen := [k for k, code in enumerate(found) if code == UNSEEN]:
         rows = np.flatnonzero(np.isin(codes, unseen))
         warn(
@@ -69,19 +68,6 @@ def codes_of(network: Network, j: int, cells: Cells) -> Codes:
             f"{listing(variable.states)}"
         )
     return np.array([*found, -1], np.int32)[codes]
-
-
-def _find(variable: Variable, state: object) -> int:
-    if (code := variable.find(state)) is None and len(variable.states) <= 100:
-        for group in near_duplicates([spelled(state), *map(spelled, variable.states)]):
-            if len(group) == 2 and spelled(state) in group:
-                code = variable.find(group[group[0] == spelled(state)])
-    return UNSEEN if code is None else code
-
-
-def _holds_labels(variable: Ranged, cells: Cells) -> bool:
-    """Tell ranges, as `sample` writes them, from raw values."""
-    return cells.values.slice(0, 1000).drop_null().slice(0, 1).to_pylist() in [[state] for state in variable.states]
 
 
 def read_evidence(network: Network, frame: Frame, target: int | None = None) -> Codes:
