@@ -23,7 +23,7 @@ def test_the_examples_run(page, run, penguins, tmp_path):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         for line in code.replace("\\\n", " ").splitlines() if language == "sh" else ():
-            if line.startswith(("oddsmith ", "uv run oddsmith ")):
+            if line.startswith(("oddsmith ", "uv run ")):
                 finished = run(*shlex.split(line.partition("oddsmith ")[2], comments=True))
                 assert finished.status == 0, f"{line}\n{finished.err}"
 
