@@ -22,7 +22,7 @@ def test_a_batch_equals_single_queries(data, monkeypatch, share, cells_a_plan):
     shares, logs, filled = net.predict_proba(rows, "Accident"), net.score_samples(rows), net.fill(rows).to_pylist()
     for i in range(0, 300, 23):
         given = rows.iloc[i].dropna().to_dict()
-        assert logs[i] == pytest.approx(net.log_probability(given))
+        assert logs[i] == pytest.approx(net.log_probability(rows.iloc[i].dropna()))
         assert given.items() <= filled[i].items()
         assert net.log_probability(filled[i]) == pytest.approx(net.log_probability(net.most_probable(given)))
         given.pop("Accident", None)

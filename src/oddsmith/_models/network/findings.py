@@ -77,6 +77,8 @@ class Findings:
 def read_given(graph: Graph, given: Any) -> tuple[tuple[int, ...], Findings]:
     """Return the variables that are named alone, and the findings. In a dict, {state: likelihood} is soft evidence."""
     soft = {}
+    if hasattr(given, "iloc") and given.ndim == 1:
+        given = given.to_dict()
     if isinstance(given, Mapping):
         soft = {name: value for name, value in given.items() if isinstance(value, dict)}
         given = {name: value for name, value in given.items() if name not in soft}

@@ -65,7 +65,7 @@ class NetworkQueries(Estimator):
 
     def d_separated(self, first: Any, second: Any, given: Any = None) -> bool:
         """Return whether the graph alone makes two variables, or lists of them, independent given some others."""
-        a, b, condition = self._names(first), self._names(second), as_side(given or None, self._graph.variables)
+        a, b, condition = self._names(first), self._names(second), as_side(given, self._graph.variables)
         known = tuple(dict.fromkeys([*condition.variables, *self._observed(condition)]))
         self._disjoint(a, b, known)
         return self._graph.connected(a, set(known)).isdisjoint(b)
