@@ -18,7 +18,10 @@ from oddsmith._data.schema import Schema
 from oddsmith._errors import DataError, listing, quote
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.growth import check_labels, check_terms
+from oddsmith._statistics.levels import LevelCounts
 from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.terms import TermCounts
 from oddsmith.families import Family
 from oddsmith.families._density import Density
 
@@ -58,6 +61,14 @@ class Product:
 
     def summarize(self, batches: Sequence[Any], membership: Membership) -> tuple[Statistics, ...]:
         return tuple(b.family._summarize(batch, membership) for b, batch in zip(self.blocks, batches, strict=True))
+
+    def check_growth(self, statistics: Sequence[Statistics]) -> None:
+        """Refuse merged statistics whose vocabulary has passed the cap."""
+        for block, counted in zip(self.blocks, statistics, strict=True):
+            if isinstance(counted, LevelCounts):
+                check_labels(counted.vocabulary, [self.schema.names[j] for j in block.columns])
+            elif isinstance(counted, TermCounts) and counted.vocabulary is not None:
+                check_terms(counted.vocabulary, self.schema.names[block.columns[0]])
 
     def log_base(self, batches: Sequence[Any], weights: Floats) -> float:
         """Return the rows' total of the part of the log density that has no parameter in it."""

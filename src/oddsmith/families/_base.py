@@ -14,6 +14,8 @@ from oddsmith._statistics.membership import Membership
 from oddsmith.families._density import Density
 
 Alpha: TypeAlias = float | Literal["auto"]
+Guide: TypeAlias = Density | Statistics | None
+"""What guesses missing cells: the groups' densities, or before there are any, the statistics of all the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,7 @@ class Family(View):
     def _summarize(self, batch: Any, membership: Membership) -> Statistics:
         """Return the batch's statistics by group."""
 
-    def _summarize_expected(self, batch: Any, membership: Membership, current: Density | None) -> Statistics:
+    def _summarize_expected(self, batch: Any, membership: Membership, current: Guide) -> Statistics:
         """Return the statistics of an E-step, for which `current` may say what missing cells are expected to hold."""
         return self._summarize(batch, membership)
 

@@ -15,9 +15,8 @@ from oddsmith._statistics.joint_moments import JointMoments, check_size
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import Moments
 from oddsmith._statistics.scatter import diagonal
-from oddsmith.families._base import Family, HeldOut
+from oddsmith.families._base import Family, Guide, HeldOut
 from oddsmith.families._covariance import Prior, estimate
-from oddsmith.families._density import Density
 from oddsmith.families._gaussian import independent_normals, without_own_row
 from oddsmith.families._joint_normal import JointGaussianDensity, expected_scatter
 
@@ -61,7 +60,7 @@ class MultivariateGaussian(Family):
         check_size(membership.n_groups, batch.shape[1], "groups")
         return JointMoments.of(batch, membership)
 
-    def _summarize_expected(self, batch: Floats, membership: Membership, current: Density | None) -> Statistics:
+    def _summarize_expected(self, batch: Floats, membership: Membership, current: Guide) -> Statistics:
         """Filling the gaps in now spares keeping their patterns apart, of which each row may have its own."""
         if not self._is_joint:
             return Moments.of(batch, membership)
@@ -72,7 +71,8 @@ class MultivariateGaussian(Family):
             margins = Moments.of(batch, membership) if np.isnan(batch).any() or not shapes.prior.live.all() else None
         else:
             margins = Moments.of(batch, membership)
-            shapes = Prior.of(margins, 0.0, tied=False).independent(margins)
+            known = current.margins if isinstance(current, JointMoments) else margins
+            shapes = Prior.of(known, 0.0, tied=False).independent(known)
         sets = expected_scatter(shapes, batch, membership.dense())
         if margins is None:
             margins = Moments(np.repeat(sets.weight[:, None], d, axis=1), sets.mean, diagonal(sets.products).copy())

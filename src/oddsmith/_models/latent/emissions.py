@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from oddsmith._arrays import Floats, Indices
+from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._data.batches import Levels
 from oddsmith._data.columns import Columns
 from oddsmith._data.frames import Frame
@@ -19,19 +19,23 @@ from oddsmith._errors import listing
 from oddsmith._models.assignment import Choices, assign
 from oddsmith._models.product import Product
 from oddsmith._models.unseen import note_unseen
+from oddsmith._parts.base import Parts, Whole
 from oddsmith._progress import note
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics
-from oddsmith._statistics.joint_moments import margins_of
+from oddsmith._statistics.joint_moments import JointMoments, margins_of
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import ratio
 from oddsmith.families import Bernoulli, Categorical, Family, Multinomial, MultivariateGaussian, Text
-from oddsmith.families._base import View
+from oddsmith.families._base import Guide, View
 from oddsmith.families._density import Density
 
 
-def unlabelled_product(frame: Frame, choices: Choices) -> Product:
-    """Give each column the user's family, or else the default for data with no labels."""
+def unlabelled_product(frame: Frame, choices: Choices, every: Parts[Frame] | None = None) -> Product:
+    """Give each column the user's family, or else the default for data with no labels.
+
+    If `frame` is only the first rows, `every` row is looked at before a column is taken for one of 0 and 1.
+    """
     numbers = MultivariateGaussian()
     is_counts = isinstance(frame, Matrix) and frame.is_sparse and not np.any(np.less(frame.values.data, 0))
     defaults: dict[Kind, Family] = {
@@ -43,23 +47,32 @@ def unlabelled_product(frame: Frame, choices: Choices) -> Product:
         Kind.TEXT: Text(ngrams=1, min_count=2),
     }
     schema, chosen = assign(frame, choices)
-    if not is_counts and len(flags := _zero_or_one(frame, schema, chosen)):
+    if not is_counts and len(flags := _zero_or_one(frame, schema, chosen, every)):
         note(f"only 0 and 1 occur in {listing(schema.names[j] for j in flags)}, so the family there is Bernoulli")
         chosen |= dict.fromkeys(flags.tolist(), Bernoulli())
     return Product.of(schema, chosen, defaults)
 
 
-def _zero_or_one(frame: Frame, schema: Schema, chosen: Collection[int]) -> Indices:
+def _zero_or_one(frame: Frame, schema: Schema, chosen: Collection[int], every: Parts[Frame] | None) -> Indices:
     """Return the numeric columns with just these two values, on each of which a Gaussian would put a spike."""
     columns = np.flatnonzero([kind is Kind.NUMBER and j not in chosen for j, kind in enumerate(schema.kinds)])
     # Most columns of a matrix are ruled out by its first rows. A table's cells are only read whole, as one spelling.
-    for rows in (frame.take(np.arange(min(frame.n_rows, 100))), frame) if isinstance(frame, Matrix) else (frame,):
-        if not len(columns):
-            return columns
-        values = Columns(rows, schema, columns).numbers()
-        is_binary = ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
-        columns, values = columns[is_binary], values[:, is_binary]
-    return columns[(values == 0).any(axis=0) & (values == 1).any(axis=0)]
+    if isinstance(frame, Matrix):
+        columns = columns[~_values_met(schema, columns, frame.take(np.arange(min(frame.n_rows, 100))))[2]]
+    zero, one, other = _values_met(schema, columns, frame)
+    if not (every is None or isinstance(every, Whole) or other.all()):
+        columns = columns[~other]
+        zero, one, other = every.reduce(partial(_values_met, schema, columns), partial(np.any, axis=0), "Looking")
+    return columns[zero & one & ~other]
+
+
+def _values_met(schema: Schema, columns: Indices, frame: Frame) -> Flags:
+    """Return (3, d) whether each column has a 0, a 1, and any other value."""
+    if not len(columns):
+        return np.empty((3, 0), np.bool_)
+    values = Columns(frame, schema, columns).numbers()
+    zero, one = values == 0, values == 1
+    return np.array([zero.any(axis=0), one.any(axis=0), ~(zero | one | np.isnan(values)).all(axis=0)])
 
 
 def take_rows(batches: Sequence[Any], rows: slice | Indices) -> list[Any]:
@@ -86,10 +99,38 @@ class Emissions:
     @classmethod
     def pooled(cls, product: Product, batches: Sequence[Any], weights: Floats) -> "Emissions":
         """Put all rows in one group, which fixes the priors' strengths, the vocabularies and any cuts."""
-        everyone = Membership.hard(np.zeros(len(weights), np.int32), weights, 1)
+        return cls.pooled_over(product, Whole((batches, weights)))
+
+    @classmethod
+    def pooled_over(cls, product: Product, parts: Parts[tuple[Sequence[Any], Floats]]) -> "Emissions":
+        """As `pooled`, for parts that are each some rows' batches and weights. It may take two passes."""
         families = [block.family._generative for block in product.blocks]
-        statistics = tuple(f._summarize_expected(b, everyone, None) for f, b in zip(families, batches, strict=True))
+
+        def summarize(guides: Sequence[Guide], part: tuple[Sequence[Any], Floats]) -> tuple[Statistics, ...]:
+            batches, weights = part
+            everyone = Membership.hard(np.zeros(len(weights), np.int32), weights, 1)
+            blocks = zip(families, batches, guides, strict=True)
+            return tuple(family._summarize_expected(batch, everyone, guide) for family, batch, guide in blocks)
+
+        def combine(found: Sequence[Sequence[Statistics]]) -> tuple[Statistics, ...]:
+            product.check_growth(statistics := merged(found))
+            return statistics
+
+        statistics = parts.reduce(partial(summarize, [None] * len(families)), combine, "Counting")
+        guides = [counted if isinstance(counted, JointMoments) else None for counted in statistics]
+        # Each part has guessed its missing cells from its own rows alone.
+        if any(guides) and not isinstance(parts, Whole):
+            statistics = parts.reduce(partial(summarize, guides), combine, "Counting")
         return cls(product, tuple(f._latent_view(s) for f, s in zip(families, statistics, strict=True)), statistics)
+
+    def widened(self, found: "Emissions", factor: float, n_rows: int) -> "Emissions":
+        """Carry groups that were found in a sample over to the `n_rows` that these pooled emissions are of.
+
+        The groups' rows count `factor` times, and each group gains an average row, so that it knows every value.
+        """
+        every = np.zeros(found.statistics[0].shape[0], np.int64)
+        average = [counted.scale(1 / n_rows).regroup(every) for counted in self.statistics]
+        return self.refitted(merged([average, [counted.scale(factor) for counted in found.statistics]]))
 
     @cached_property
     def densities(self) -> list[Density]:
