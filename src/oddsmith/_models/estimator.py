@@ -51,6 +51,7 @@ class TableEstimator(Estimator):
 
     @property
     def n_features_in_(self) -> int:
+        """How many columns the training data had."""
         return len(self._schema.names)
 
     @property

@@ -22,10 +22,12 @@ class FittedByEM(Estimator):
 
     @property
     def n_iter_(self) -> int:
+        """How many iterations the best run took."""
         return len(self._convergence.history)
 
     @property
     def converged_(self) -> bool:
+        """Whether the best run ended by `tol`."""
         return self._convergence.converged
 
     @property

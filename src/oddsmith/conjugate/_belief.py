@@ -82,10 +82,12 @@ class Belief(ABC, Generic[Seen]):
 
     @property
     def posterior_mean(self) -> Any:
+        """The expected value of the parameter."""
         return self.marginals.mean()
 
     @property
     def posterior_variance(self) -> Any:
+        """The variance of the parameter, or of each part of it."""
         return self.marginals.var()
 
     @property

@@ -172,6 +172,7 @@ class MarkovChain(Estimator):
 
     @property
     def order_(self) -> int:
+        """How many earlier steps count; of a range, the order chosen."""
         return self._fitted.law.order
 
     @property

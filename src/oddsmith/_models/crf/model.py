@@ -211,6 +211,7 @@ class CRF(Tagger):
 
     @property
     def n_iter_(self) -> int:
+        """How many iterations, or passes, training took."""
         return len(self._fitted.history)
 
     @property
@@ -220,4 +221,5 @@ class CRF(Tagger):
 
     @property
     def converged_(self) -> bool:
+        """Whether training ended by `tol`."""
         return self.stop_reason_ == "converged"

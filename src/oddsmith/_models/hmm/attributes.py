@@ -28,6 +28,7 @@ class Described(FittedByEM, TableEstimator):
 
     @property
     def n_states_(self) -> int:
+        """How many states there are; of a range, the number chosen."""
         return len(self._fitted.states)
 
     @property

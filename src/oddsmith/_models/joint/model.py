@@ -89,6 +89,7 @@ class JointTable(Estimator):
 
     @property
     def n_cells_(self) -> int:
+        """How many combinations of states occur, and so are stored."""
         return len(self._fitted.weights)
 
     @property
@@ -115,6 +116,7 @@ class JointTable(Estimator):
         return distributions(self._fitted, self._fitted.given(condition, asked), *self._disjoint(asked, condition))
 
     def probability(self, event: Any, given: Any = None) -> float:
+        """Return P(event | given)."""
         asked = self._event(event)
         return share(self._fitted.given(self._event(given), asked), asked.event)
 
@@ -140,6 +142,7 @@ class JointTable(Estimator):
         return factors
 
     def mean(self, variable: str, given: Any = None) -> float:
+        """Return a numeric variable's expected value, given an event if any."""
         return self._moments(variable, given)[0]
 
     def variance(self, variable: str, given: Any = None) -> float:
@@ -152,6 +155,7 @@ class JointTable(Estimator):
         return self._fitted.given(condition, asked).entropy(asked.variables, condition.variables) / unit(base)
 
     def mutual_information(self, first: Any, second: Any, given: Any = None, *, base: float = 2) -> float:
+        """Return I(first; second), given an event, other variables or both."""
         table, *groups = self._three(first, second, given)
         return table.information(*groups) / unit(base)
 

@@ -219,6 +219,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
 
     @property
     def n_clusters_(self) -> int:
+        """How many clusters there are; of a range, the number chosen."""
         return len(self._fitted.centres)
 
     @property

@@ -201,6 +201,7 @@ class LogisticRegression(Classifier):
 
     @property
     def n_iter_(self) -> int:
+        """How many iterations the final fit took."""
         return self._fitted.report.n_iter
 
     @property
@@ -210,6 +211,7 @@ class LogisticRegression(Classifier):
 
     @property
     def stop_reason_(self) -> str:
+        """Why the fit ended, in words."""
         return self._fitted.report.stop_reason
 
     @property

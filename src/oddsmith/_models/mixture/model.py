@@ -214,6 +214,7 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
 
     @property
     def n_components_(self) -> int:
+        """How many components there are; of a range, the number chosen."""
         return len(self._components.sizes)
 
     @property

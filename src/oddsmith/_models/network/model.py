@@ -176,6 +176,7 @@ class BayesianNetwork(NetworkQueries, FittedByEM):
 
     @property
     def hidden_(self) -> list[str]:
+        """The variables that have no column."""
         return [self._graph.names[j] for j in self._fitted.hidden]
 
     @property
