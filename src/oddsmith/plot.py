@@ -13,7 +13,7 @@ from oddsmith._errors import OptionError
 from oddsmith._models.chain.model import MarkovChain
 from oddsmith._models.classifier import Classifier
 from oddsmith._models.crf.model import CRF
-from oddsmith._models.examples import Examples
+from oddsmith._models.datasets import labelled_rows
 from oddsmith._models.explanation import Explanation
 from oddsmith._models.hmm.model import HMM
 from oddsmith._models.joint.model import JointTable
@@ -96,7 +96,7 @@ def _top(top: Any, most: int = _MOST_LINES) -> int:
 
 def _scored(model: Any, X: Any, y: Any, sample_weight: Any) -> _scoring.Scored:
     _require(model, Classifier)
-    return _scoring.Scored.of(model, Examples.of(X, y, sample_weight))
+    return _scoring.Scored.of(model, labelled_rows(X, y, sample_weight))
 
 
 def reliability(
@@ -232,7 +232,8 @@ def projection(
     An ellipse holds `level` of a Gaussian with the cluster's mean and covariance.
     """
     _require(model, KMeans, Mixture)
-    return _projection.projection(_on(ax), model, X, columns, _level(level))
+    rows = None if X is None else (frame := model._align(X), frame.n_rows)
+    return _projection.projection(_on(ax), model, rows, columns, _level(level))
 
 
 def transitions(model: MarkovChain | HMM, *, top: int = 20, ax: Axes | None = None) -> Axes:

@@ -11,8 +11,9 @@ from oddsmith._cli import model_inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._cli.sequence_flags import SequenceFlags
 from oddsmith._cli.sequence_inputs import SequenceInput, read_sequences
-from oddsmith._cli.terminal import transcribed
+from oddsmith._cli.terminal import transcribed, warnings_given
 from oddsmith._cli.views import chain, comparison, estimate, hidden_states, scores, tag_scores, view_of
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.distinct import as_strings
 from oddsmith._data.names import find_column
 from oddsmith._errors import OptionError
@@ -20,7 +21,7 @@ from oddsmith._estimation.answer import Answer
 from oddsmith._estimation.sample import Sample
 from oddsmith._models.chain.model import MarkovChain
 from oddsmith._models.classifier import Classifier
-from oddsmith._models.examples import Examples
+from oddsmith._models.datasets import Weighted
 from oddsmith._models.hmm.inputs import aligned
 from oddsmith._models.hmm.model import HMM
 from oddsmith._models.joint.model import JointTable
@@ -38,6 +39,7 @@ from oddsmith._wording import plain
 
 TOP = 20
 _MOST_LINES = 100
+_MOST_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,12 @@ def _started(subject: object, sources: Sequence[str | Path]) -> Page:
     return Page(summary, _names(sources))
 
 
-def _finish(page: Page, path: Path) -> None:
+def _finish(page: Page, path: Path, sources: Sequence[str | Path]) -> None:
+    """Whoever gets the page should also get the warnings that its maker saw."""
+    for warning in warnings_given()[:_MOST_WARNINGS]:
+        for source, name in zip(map(str, sources), page.sources, strict=True):
+            warning = warning if source in ("-", ".") else warning.replace(source, name)
+        page.cautions.append(f"Warning: {warning}.")
     page.write(path)
     note(f"wrote the page {path}")
 
@@ -77,13 +84,14 @@ def read_rows(model: Any, rows: Rows) -> Any:
     """Return DATA in the form that `write_model` takes for this model."""
     if isinstance(model, Classifier):
         rows.allow(model, "--target", "--weight")
-        return model_inputs.examples_for(model, rows.data, rows.reading, rows.target, rows.weight)
+        return Scored.of(model, model_inputs.examples_for(model, rows.data, rows.reading, rows.target, rows.weight))
     if isinstance(model, Tagger):
         rows.allow(model, "--target", "--format")
         return tag_scores.evaluate(model, rows.data, rows.reading, rows.form, rows.target)
     if isinstance(model, KMeans | Mixture):
         rows.allow(model)
-        return model_inputs.features_for(model, model_inputs.read_for(model, rows.data, rows.reading))
+        tables = model_inputs.read_for(model, rows.data, rows.reading)
+        return Dataset(tables.parts.map(lambda table: Weighted.some(model_inputs.features_for(model, table))))
     if not isinstance(model, MarkovChain | HMM):
         raise OptionError(f"no figure of a {type(model).__name__} needs rows; leave out DATA")
     rows.allow(model, *rows.sequences.given)
@@ -108,7 +116,9 @@ def write_model(model: Any, path: Path, sources: Sequence[str | Path], data: Any
     page, lines = _started(model, sources), min(top or TOP, _MOST_LINES)
     with task("Drawing"):
         if isinstance(model, Classifier):
-            _add_classifier(page, model, lines, data)
+            classifier.add_classifier(page, model, lines, data)
+            if data is not None:
+                page.detail("The scores in full", transcribed(scores.say_evaluation, data.evaluation))
         elif isinstance(model, Tagger):
             classifier.add_tagger(page, model, lines, data)
             if data is not None:
@@ -122,14 +132,7 @@ def write_model(model: Any, path: Path, sources: Sequence[str | Path], data: Any
         else:
             unlabelled.add_network(page, model, lines)
         page.detail("The model in full", transcribed(view_of(model).say_model, model, top))
-    _finish(page, path)
-
-
-def _add_classifier(page: Page, model: Classifier, top: int, examples: Examples | None) -> None:
-    data = None if examples is None else (examples, Scored.of(model, examples))
-    classifier.add_classifier(page, model, top, data)
-    if data is not None:
-        page.detail("The scores in full", transcribed(scores.say_evaluation, data[1].evaluation))
+    _finish(page, path, sources)
 
 
 def write_comparison(result: Comparison, path: Path, sources: Sequence[str], target: str, n_rows: int) -> None:
@@ -137,7 +140,7 @@ def write_comparison(result: Comparison, path: Path, sources: Sequence[str], tar
     page.summary = replace(page.summary, title=f"{page.summary.title} for {plain(target, 80)}")
     results.add_comparison(page, result)
     page.detail("The scores in full", transcribed(comparison.say_comparison, result, target, n_rows))
-    _finish(page, path)
+    _finish(page, path, sources)
 
 
 def write_estimate(
@@ -154,4 +157,4 @@ def write_estimate(
     page = Page(summary, _names(sources), transcribed(estimate.say_findings, found, sample, by, level))
     results.add_estimate(page, found, sample, prior, level, subject)
     page.detail("How it was estimated", transcribed(estimate.say_method, found))
-    _finish(page, path)
+    _finish(page, path, sources)

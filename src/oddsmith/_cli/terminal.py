@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 _WIDEST_CELL = 60
 _transcript: ContextVar[list[Block] | None] = ContextVar("transcript", default=None)
+_warnings: list[str] = []
+
+
+def warnings_given() -> list[str]:
+    """Return the warnings of this command so far."""
+    return list(_warnings)
 
 
 def transcribed(speak: Callable[..., None], *arguments: Any) -> list[Block]:
@@ -93,6 +99,7 @@ class _Reporter:
     def note(self, message: str, label: str = "note") -> None:
         if message not in self._said:
             self._said.add(message)
+            _warnings.extend([message] * (label == "warning"))
             print(f"{label}: {plain(message)}", file=sys.stderr, flush=True)
 
     @contextmanager
@@ -128,6 +135,7 @@ def reporting() -> Iterator[None]:
     from oddsmith._errors import OddsmithWarning
 
     reporter = _Reporter()
+    _warnings.clear()
     with listening(reporter), warnings.catch_warnings():
         warnings.simplefilter("always", OddsmithWarning)
         warnings.showwarning = lambda message, *_, **__: reporter.note(str(message), "warning")

@@ -52,7 +52,7 @@ def paint(picture: Picture, axes: Axes, scale: float = 1.0) -> None:
     for node, (x, y) in zip(picture.nodes, picture.centres, strict=True):
         if not node.is_gap:
             corner, style = (x - node.width / 2, y - node.height / 2), f"round,pad=0,rounding_size={node.rounding}"
-            look = {"facecolor": node.fill, "edgecolor": INK, "linewidth": scale}
+            look: dict[str, Any] = {"facecolor": node.fill, "edgecolor": INK, "linewidth": scale}
             axes.add_artist(patches.FancyBboxPatch(corner, node.width, node.height, style, **look))
         for line, centre in node.line_centres(y):
             write(x, centre, line, ha="center")

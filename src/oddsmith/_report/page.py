@@ -31,7 +31,7 @@ class Page:
     summary: Summary
     sources: Sequence[str]
     """The names of the files that it was made from."""
-    findings: Sequence[Block] = ()
+    findings: list[Block] = field(default_factory=list)
     """More of the summary."""
     cautions: list[str] = field(default_factory=list)
     figures: list[_Figure] = field(default_factory=list)

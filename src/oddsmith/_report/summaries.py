@@ -1,5 +1,6 @@
 """Each kind of model in a few plain sentences and one small table."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -21,8 +22,14 @@ def summary_of(subject: Any) -> Summary | None:
     return next((_SUMMARIES[name](subject) for name in ours if name in _SUMMARIES), None)
 
 
-def _named(names: Iterable[Any], most: int = 3) -> str:
-    written = [plain(spell(name), 60) for name in names]
+def named(value: Any) -> str:
+    """Write a user's name for a sentence, in quotes unless it is one word."""
+    text = plain(spell(value), 60)
+    return text if re.fullmatch(r"\w[\w-]*", text) and not text.isdecimal() else f"“{text}”"
+
+
+def _listed(names: Iterable[Any], most: int = 3) -> str:
+    written = list(map(named, names))
     return joined(written if len(written) <= most + 1 else [*written[:most], f"{len(written) - most:,} more"])
 
 
@@ -31,7 +38,7 @@ def _largest(sizes: Any, most: int) -> list[int]:
 
 
 def _with_shares(names: Any, counts: Any) -> str:
-    return joined([f"{plain(spell(names[k]), 60)} ({percent(counts[k] / counts.sum())})" for k in _largest(counts, 3)])
+    return joined([f"{named(names[k])} ({percent(counts[k] / counts.sum())})" for k in _largest(counts, 3)])
 
 
 def _doubts(model: Any) -> list[str]:
@@ -51,21 +58,19 @@ def classifier_title(model: Any) -> str:
 
 def _classifier(model: Any) -> Summary:
     counts, target, bits = model.class_counts_, model._target, model.feature_importances_
-    used, classes = model.n_features_in_ - len(model.left_out_), _with_shares(target.classes, counts)
+    left_out, classes = model.left_out_, _with_shares(target.classes, counts)
+    used = [name for name in model._schema.names if name not in left_out]
     sentences = [
         f"It learnt from {amount_of(counts.sum(), 'row')} to tell {counted(len(counts), 'class', 'classes')} apart, "
-        f"by {counted(used, 'column')}.",
+        f"by {counted(len(used), 'column') if len(used) != 1 else 'the column ' + _listed(used)}.",
         f"The commonest classes are {classes}." if len(counts) > 3 else f"The rows were {classes}.",
     ]
-    if used > 1 and (telling := [model._schema.names[j] for j in _largest(bits, min(3, used - 1)) if bits[j] > 1e-9]):
-        sentences.append(
-            f"Most of the evidence is in {_named(telling)}."
-            if sum(sorted(bits)[-len(telling) :]) > bits.sum() / 2
-            else f"The strongest evidence is in {_named(telling)}."
-        )
-    sentences += ["Many rows have changed since it was calibrated, so its probabilities may be off."] * getattr(
-        model, "stale_", False
-    )
+    if telling := [model._schema.names[j] for j in _largest(bits, min(3, max(len(used) - 1, 0))) if bits[j] > 1e-9]:
+        sentences.append(f"The strongest evidence is in {_listed(telling)}.")
+    if pairs := getattr(model, "pairs_", None) or getattr(model, "interactions_", None):
+        sentences.append(f"It also reads some columns together: {_listed(' with '.join(pair) for pair in pairs)}.")
+    if getattr(model, "stale_", False):
+        sentences.append("Many rows have changed since it was calibrated, so its probabilities may be off.")
     rows = [(e.column, e.value, spell(e.favours), f"{e.log_odds:+.2f}", amount(e.rows)) for e in model.evidence(_LINES)]
     title = f"{classifier_title(model)} for {plain(target.name or 'the label', 80)}"
     return Summary(
@@ -83,7 +88,8 @@ def _choice(model: Any, noun: str) -> list[str]:
         return []
     ties = [str(c.k) for c in candidates if c.near_tie]
     chosen = f"The number of {noun} was chosen from {candidates[0].k} to {candidates[-1].k}"
-    return [f"{chosen}, and the data supports {joined(ties)} about as well." if ties else f"{chosen}."]
+    chosen += f", and the data supports {joined(ties)} about as well" * bool(ties)
+    return [f"{chosen}.", *["That is the most that were tried, so more may fit better."] * candidates[-1].chosen]
 
 
 def _clusters(model: Any, method: str) -> Summary:
@@ -96,7 +102,7 @@ def _clusters(model: Any, method: str) -> Summary:
         )
         traits = sorted((trait for profile in found for trait in profile.traits), key=lambda trait: -trait.strength)
         if used > 1 and traits:
-            sentences.append(f"They differ most in {_named(list(dict.fromkeys(t.column for t in traits))[:3])}.")
+            sentences.append(f"They differ most in {_listed(list(dict.fromkeys(t.column for t in traits))[:3])}.")
     table = Table.of(
         ["cluster", "share", "what sets it apart"],
         [(p.component, percent(p.share), _traits(p)) for p in found[:_LINES]],
@@ -121,11 +127,10 @@ def _chain(model: Any) -> Summary:
         for i in _largest(weights, _LINES)
         if weights[i] and order
     ]
-    if moves and not state.given:
-        before, after, chance = moves[0]
-        sentences.append(
-            f"The commonest move is from {plain(before, 80)} to {plain(after, 60)}, which follows it {chance} of the time."
-        )
+    if not state.given and (changes := [move for move in moves if move[0] != move[1]]):
+        before, after, chance = changes[0]
+        move = f"from {named(before)} to {named(after)}"
+        sentences.append(f"The commonest move is {move}, which follows it {chance} of the time.")
     title = f"Markov chain of order {order} over {counted(len(states) - state.options.end, 'state')}"
     return Summary(title, sentences, Table.of(["from", "to", "probability"], moves))
 
@@ -140,7 +145,8 @@ def _hidden_chain(model: Any) -> Summary:
         return Summary(title, [*sentences, "Its probabilities were given, not learnt."], table)
     learnt = f"It learnt from {counted(report.n_steps, 'step')} in {counted(report.n_sequences, 'sequence')}."
     k = int(model.shares_.argmax())
-    usual = f"The commonest state, {plain(names[k], 60)}, has {percent(model.shares_[k])} of the steps, and on average a visit lasts {stays[k]}."
+    usual = f"The commonest state, {named(names[k])}, has {percent(model.shares_[k])} of the steps, "
+    usual += f"and on average a visit lasts {stays[k]}."
     sentences += [learnt, *_choice(model, "states"), *[usual] * (len(names) > 1), *_doubts(model)]
     rows = [(names[p.component], percent(p.share), stays[p.component], _traits(p)) for p in model.profiles(3)[:_LINES]]
     return Summary(title, sentences, Table.of(["state", "share", "a visit lasts", "what sets it apart"], rows))
@@ -157,7 +163,7 @@ def tagger_size(model: Any) -> tuple[float, float]:
 def _tagger(model: Any, method: str, table: Table) -> Summary:
     n_sentences, n_tokens = tagger_size(model)
     sentences = [
-        f"It gives each word of a sentence a tag: {_named(model.classes_, 8)}.",
+        f"It gives each word of a sentence a tag: {_listed(model.classes_, 8)}.",
         f"It learnt from {amount_of(n_sentences, 'sentence')} of {amount_of(n_tokens, 'token')} in all.",
     ]
     return Summary(f"{method} with {counted(len(model.classes_), 'tag')}", sentences, table)
@@ -181,7 +187,8 @@ def _field(model: Any) -> Summary:
 def _network(model: Any) -> Summary:
     states, edges = model.states_, model.edges_
     sentences = [
-        f"Its {counted(len(edges), 'arrow')} and {counted(model.n_parameters_, 'parameter')} give the probability of any combination of states."
+        f"Its {counted(len(edges), 'arrow')} and {counted(model.n_parameters_, 'parameter')} "
+        "give the probability of any combination of states."
     ]
     if model._fitted.learning is None:
         sentences.append("Its probabilities were given, not learnt.")
@@ -189,20 +196,23 @@ def _network(model: Any) -> Summary:
         sentences.append(f"It learnt from {amount_of(model.n_rows_, 'row')}.")
         if strengths := model.edge_strengths_:
             parent, child = max(strengths, key=strengths.__getitem__)
-            sentences.append(f"The strongest tie is between {plain(parent, 60)} and {plain(child, 60)}.")
+            sentences.append(f"The strongest tie is between {named(parent)} and {named(child)}.")
         if edges and model._fitted.learning.source.search:
             sentences.append(
-                "The arrows were learnt too: each says that two variables depend on each other, not that one causes the other."
+                "The arrows were learnt too: each says that two variables depend on each other, "
+                "not that one causes the other."
             )
-    rows = [(name, _named(a for a, b in edges if b == name), _named(states[name], 5)) for name in list(states)[:_LINES]]
+    rows = [
+        (name, _listed(a for a, b in edges if b == name), _listed(states[name], 5)) for name in list(states)[:_LINES]
+    ]
     title = f"Bayesian network of {counted(len(states), 'variable')}"
     return Summary(title, sentences, Table.of(["variable", "parents", "states"], rows))
 
 
 def _joint_table(model: Any) -> Summary:
     states = model.states_
-    sentence = f"It holds the probabilities of {counted(model.n_cells_, 'combination')} of {_named(states, 6)}."
-    table = Table.of(["variable", "states"], [(name, _named(states[name], 5)) for name in list(states)[:_LINES]])
+    sentence = f"It holds the probabilities of {counted(model.n_cells_, 'combination')} of {_listed(states, 6)}."
+    table = Table.of(["variable", "states"], [(name, _listed(states[name], 5)) for name in list(states)[:_LINES]])
     return Summary(f"Joint table of {counted(len(states), 'variable')}", [sentence], table)
 
 
@@ -220,7 +230,8 @@ def _comparison(result: Any) -> Summary:
     (header, *rows), best = result._cells(), result.best
     sentences = [
         verdict(result),
-        f"Each was tested on the same {counted(result.tested_rows, 'row')}, in {counted(result.n_folds, 'fold')}, and never on rows that it had learnt from.",
+        f"Each was tested on the same {counted(result.tested_rows, 'row')}, in {counted(result.n_folds, 'fold')}, "
+        "and never on rows that it had learnt from.",
     ]
     if best.model is not None:
         usual = [

@@ -28,16 +28,15 @@ class Drawn:
 
 def drawn(draw: Callable[..., Axes], arguments: tuple[Any, ...], salt: str) -> Drawn:
     """The result depends on neither the user's Matplotlib settings nor the time. `salt` keeps ids unique."""
-    figure, text = Figure(layout="constrained"), io.StringIO()
+    text = io.StringIO()
 
     def surface(width: float, height: float) -> Axes:
-        figure.set_size_inches(width, height)
-        return figure.add_subplot()
+        return Figure((width, height), layout="constrained").add_subplot()
 
     with style.context(["default", _SETTINGS | {"svg.hashsalt": salt}]), warnings.catch_warnings():
         # Fonts here only measure the text.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        draw(surface, *arguments)
+        figure = draw(surface, *arguments).figure.figure
         figure.savefig(text, format="svg", metadata=_NO_METADATA, bbox_inches="tight", pad_inches=0.05)
     svg = text.getvalue()
     svg = _INDENT.sub("", _GROUP_ID.sub("<g", svg[svg.index("<svg") :]))

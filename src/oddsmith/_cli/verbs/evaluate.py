@@ -55,8 +55,13 @@ def evaluate(
         network_rows.evaluate(fitted, data, reading, target, weight, as_json)
         return
     examples = model_inputs.examples_for(fitted, data, reading, target, weight)
-    evaluation = evaluate_classifier(fitted, examples)
-    write_page(examples.in_view)
+    if html is None:
+        evaluation = evaluate_classifier(fitted, examples)
+    else:
+        from oddsmith._report.figures.scoring import Scored
+
+        write_page(scored := Scored.of(fitted, examples))
+        evaluation = scored.evaluation
     if as_json:
         say_json(scores.evaluation_json(evaluation))
     else:

@@ -7,14 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from oddsmith._cli.corpus_flags import Format
-from oddsmith._cli.flags import Html, Json, KnownTarget, Model, Reading, Weight, reads_data
+from oddsmith._cli.flags import Html, Json, KnownTarget, Model, Reading, Weight, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import OptionError
 from oddsmith._progress import note
 
 
-@reads_data
+@streams_data
 def show(
     model: Model,
     data: Annotated[

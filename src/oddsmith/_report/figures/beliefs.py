@@ -32,8 +32,9 @@ def _extent(laws: list[Any], tail: float) -> tuple[float, float]:
 def _curve(ax: Axes, law: Any, extent: tuple[float, float], level: float, k: int) -> tuple[Any, float]:
     """Draw a density with its middle shaded, and return the line and its height there."""
     # The law's own quantiles keep a narrow peak from falling between the points of a wide axis.
-    x = np.union1d(np.linspace(*extent, _POINTS), np.linspace(*_extent([law], 1e-4), _POINTS).clip(*extent))
-    inside = np.linspace(*law.interval(level), _POINTS)
+    (low, high), (first, last) = np.clip(_extent([law], 1e-5), *extent), law.interval(level)
+    x = np.union1d(np.linspace(low, high, _POINTS), law.ppf(np.linspace(0.01, 0.99, 50)).clip(low, high))
+    inside = np.linspace(first, last, _POINTS)
     ax.fill_between(inside, _density(law, inside), color=canvas.colour(k), alpha=0.2, linewidth=0)
     [line] = ax.plot(x, _density(law, x), **canvas.line_style(k))
     return line, float(np.nanmax(_density(law, law.ppf(np.linspace(0.2, 0.8, 25))), initial=0.0))
@@ -63,7 +64,7 @@ def posterior(surface: Surface, beliefs: Beliefs, component: Any, level: float, 
     extent = max(least, low - 0.4 * (high - low)), min(most, high + 0.4 * (high - low))
     lines, heights = zip(*(_curve(ax, law, extent, level, k) for k, law in enumerate(laws)), strict=True)
     entries, x = list(zip(lines, labels, strict=True)), np.linspace(*extent, _POINTS)
-    style = {"color": GREY, "linewidth": 1.6, "linestyle": (0, (2, 1.5)), "zorder": 3}
+    style: dict[str, Any] = {"color": GREY, "linewidth": 1.6, "linestyle": (0, (2, 1.5)), "zorder": 3}
     drawn = [ax.plot(x, _density(prior._compared(component, 0.0), x), **style)[0] for prior in priors]
     ax.set(xlim=extent, ylim=(-0.02 * max(heights), 1.2 * max(heights)), yticks=[])
     ax.spines["left"].set_visible(False)

@@ -16,12 +16,14 @@ from oddsmith._wording import plain
 Surface = Callable[[float, float], Axes]
 """Gives the axes to draw on. If it makes new ones, their figure has this width and height in inches."""
 
-WIDTH = 6.0
+WIDTH = 5.6
 SMALL = 9.0
 GREY, FAINT, AGAINST = "#9aa5b1", "#e4e7eb", "#d0701c"
 COLOURS = (ACCENT, AGAINST, "#1b9270", "#a8508f", "#56a8d8", "#b39a00", "#b23a3a", "#6659b5", "#7a5a3c", "#4d5c6b")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "os^Dv<>PXh"
+_TYPICAL = 0.9
+"""Text usually takes this share of its generous width."""
 
 
 class NothingToDraw(DataError):
@@ -48,9 +50,15 @@ def short(value: Any, inches: float = 2.4) -> str:
     return shortened(text if text.strip() else repr(text), inches * 72 * FONT_SIZE / SMALL)
 
 
+def cell(column: str, value: Any, inches: float = 2.8) -> str:
+    """Write "column: value". Whatever room one of them leaves goes to the other."""
+    text = short(value, max(inches / 2, inches - widest([column]) / _TYPICAL))
+    return f"{short(column, inches - widest([text]) / _TYPICAL)}: {text}"
+
+
 def widest(labels: Iterable[str]) -> float:
     """Return about how many inches the longest of some small labels takes."""
-    return max(map(text_width, labels), default=0.0) * SMALL / FONT_SIZE / 72 * 0.9
+    return max(map(text_width, labels), default=0.0) * SMALL / FONT_SIZE / 72 * _TYPICAL
 
 
 def frame(ax: Axes, x: str = "", y: str = "", *, grid: Any = None) -> None:

@@ -43,7 +43,9 @@ def learning_curve(surface: Surface, result: Comparison, metric: str) -> Axes:
     canvas.frame(ax, "training rows", _AXES[metric], grid="y")
     for k, name in enumerate(names):
         means, errors = np.array([_score(point[name], metric) for point in result.curve]).T
-        style = canvas.line_style(k) | ({"color": GREY} if name == BASELINE else {})
+        style = canvas.line_style(k)
+        if name == BASELINE:
+            style["color"] = GREY
         lines += ax.plot(sizes, means, marker=canvas.MARKERS[k % len(canvas.MARKERS)], markersize=4, **style)
         ax.fill_between(sizes, means - errors, means + errors, color=style["color"], alpha=0.12, linewidth=0)
     ax.set_xscale("log")

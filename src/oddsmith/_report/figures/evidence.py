@@ -14,7 +14,7 @@ from oddsmith._models.evidence import Evidence
 from oddsmith._models.evidence_errors import evidence_with_errors
 from oddsmith._models.explanation import Explanation
 from oddsmith._models.tagging.hmm_tagger import HMMTagger
-from oddsmith._report.figures.canvas import AGAINST, COLOURS, GREY, NothingToDraw, Surface, remark, short
+from oddsmith._report.figures.canvas import AGAINST, COLOURS, GREY, NothingToDraw, Surface, cell, remark, short
 from oddsmith._report.figures.rows import Row, bars, points
 from oddsmith._selection.best import BestClassifier
 from oddsmith._wording import whole_percent
@@ -23,7 +23,7 @@ from oddsmith._wording import whole_percent
 def importances(surface: Surface, model: Classifier, top: int) -> Axes:
     bits, names = model.feature_importances_, model._schema.names
     if not len(used := np.flatnonzero(bits > 1e-9)):
-        raise NothingToDraw("no column tells the classes apart")
+        raise NothingToDraw("no column by itself tells the classes apart")
     shown = used[np.argsort(-bits[used], kind="stable")[:top]]
     ax = bars(surface, [Row(short(names[j]), bits[j], f"{bits[j]:.3f}") for j in shown], "evidence in bits")
     if len(shown) < len(used):
@@ -41,14 +41,14 @@ def leading_member(model: Classifier) -> Any:
 def _named(model: Classifier, found: Evidence) -> str:
     kinds = model._schema.kinds
     if model.kinds_[found.column] != Kind.TEXT:
-        return f"{short(found.column, 1.35)}: {short(found.value, 1.35)}"
+        return cell(found.column, found.value)
     word = f"“{short(found.value, 1.8)}”"
     return word if len(kinds) - kinds.count(Kind.ID) == 1 else f"{short(found.column, 0.9)}: {word}"
 
 
 def evidence(surface: Surface, model: Classifier, top: int, level: float) -> Axes:
     if not (found := evidence_with_errors(leading_member(model), top)):
-        raise NothingToDraw("no value of any column tells the classes apart")
+        raise NothingToDraw("no one value by itself tells the classes apart")
     classes, reach = model._target.classes, ndtri((1 + level) / 2)
     colours = dict(zip(classes, COLOURS, strict=False)) if len(classes) <= len(COLOURS) else {}
     rows = []
@@ -67,10 +67,7 @@ def evidence(surface: Surface, model: Classifier, top: int, level: float) -> Axe
 def waterfall(surface: Surface, explanation: Explanation, top: int) -> Axes:
     shown, others = explanation.shares[:top], explanation.shares[top:]
     alone = len({share.column for share in explanation.shares}) == 1 < len(explanation.shares)
-    steps = [
-        (f"“{short(s.value)}”" if alone else f"{short(s.column, 1.35)}: {short(s.value, 1.35)}", s.log_odds)
-        for s in shown
-    ]
+    steps = [(f"“{short(s.value)}”" if alone else cell(s.column, s.value), s.log_odds) for s in shown]
     if rest := explanation.rest + sum(share.log_odds for share in others):
         steps.append(("all the rest", rest))
     if explanation.prediction == explanation.against:
@@ -80,14 +77,14 @@ def waterfall(surface: Surface, explanation: Explanation, top: int) -> Axes:
             "the other class is impossible for this row, so the odds are infinite; alpha above 0 avoids this"
         )
     ends = np.cumsum([explanation.prior, *(size for _, size in steps)]).tolist()
-    rows = [Row("before any evidence", ends[0], f"{ends[0]:+.2f}", GREY)]
+    rows = [Row("before any evidence", ends[0], f"{ends[0]:+z.2f}", GREY)]
     for (label, size), start, end in zip(steps, ends, ends[1:], strict=False):
-        rows.append(Row(label, size, f"{size:+.2f}", ACCENT if size > 0 else AGAINST, (start, end)))
-    rows.append(Row("in all", ends[-1], f"{ends[-1]:+.2f}", INK))
-    ax = bars(surface, rows, f"log odds against {short(explanation.against, 2.0)}")
+        rows.append(Row(label, size, f"{size:+z.2f}", ACCENT if size > 0 else AGAINST, (start, end)))
+    rows.append(Row("in all", ends[-1], f"{ends[-1]:+z.2f}", INK))
+    ax = bars(surface, rows, f"log odds against the class {short(explanation.against, 2.0)}")
     ax.vlines(ends, np.arange(len(ends)) - 0.34, np.arange(len(ends)) + 1.34, color=GREY, linewidth=0.6)
     ax.use_sticky_edges = False
-    remark(ax, f"Predicted {short(explanation.prediction, 2.0)}, at {whole_percent(explanation.probability)}")
+    remark(ax, f"Prediction: {short(explanation.prediction, 2.0)} ({whole_percent(explanation.probability)})")
     return ax
 
 

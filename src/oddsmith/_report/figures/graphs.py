@@ -20,7 +20,7 @@ def graph(surface: Surface, picture: Picture, note: str = "") -> Axes:
     figure = ax.figure.figure
     if (engine := figure.get_layout_engine()) is not None:
         engine.execute(figure)
-    room = ax.get_window_extent().size * 72 / figure.dpi
-    paint(picture, ax, min(room[0] / picture.width, room[1] / picture.height))
+    room = ax.get_window_extent()
+    paint(picture, ax, min(room.width / picture.width, room.height / picture.height) * 72 / figure.dpi)
     ax.set_aspect("equal")
     return ax

@@ -26,6 +26,11 @@ _CRITERIA = {
     "held_out": ("held_out", "held-out log likelihood (higher is better)"),
     "silhouette": ("silhouette", "mean silhouette (higher is better)"),
 }
+_MARKS: dict[str, dict[str, Any]] = {
+    "chosen": {"marker": "o", "color": AGAINST},
+    "near_tie": {"marker": "o", "color": AGAINST, "markerfacecolor": "none"},
+    "collapsed": {"marker": "x", "color": "black"},
+}
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,7 @@ def criterion(surface: Surface, model: Any) -> Axes:
     canvas.frame(ax, search.unit, title, grid="y")
     ax.plot(x, y, "o-", color=ACCENT, markersize=4, linewidth=1.4)
     entries = []
-    for mark, look in (
-        ("chosen", {"marker": "o", "color": AGAINST}),
-        ("near_tie", {"marker": "o", "color": AGAINST, "markerfacecolor": "none"}),
-        ("collapsed", {"marker": "x", "color": "black"}),
-    ):
+    for mark, look in _MARKS.items():
         if (marked := np.array([getattr(candidate, mark, False) for candidate in candidates]) & ~np.isnan(y)).any():
             entries.append(
                 (ax.plot(x[marked], y[marked], linestyle="", markersize=9, **look)[0], mark.replace("_", " "))
@@ -90,11 +91,7 @@ def _line(trait: Trait, colour: str) -> Row:
     )
     if trait.value is None:
         return Row(short(trait.column, 2.0), size, short(trait.text, 2.6), colour)
-    label = (
-        f"“{short(trait.value, 1.8)}”"
-        if trait.kind == "term"
-        else f"{short(trait.column, 1.2)}: {short(trait.value, 1.2)}"
-    )
+    label = f"“{short(trait.value, 1.8)}”" if trait.kind == "term" else canvas.cell(trait.column, trait.value, 2.4)
     return Row(label, size, trait.text.removeprefix(trait.value).strip(), colour)
 
 
@@ -108,6 +105,8 @@ def profiles(surface: Surface, model: Any, top: int) -> Axes:
         rows.append(Row(f"{names[profile.component]} ({whole_percent(profile.share)})"))
         rows += [_line(trait, canvas.colour(profile.component)) for trait in profile.traits]
     ax = bars(surface, rows, "distance from the average")
+    # A fixed least scale keeps a slight difference looking slight.
+    ax.set_xlim(min(ax.get_xlim()[0], -1), max(ax.get_xlim()[1], 1))
     if len(found) > MOST_GROUPS:
         canvas.remark(ax, f"The largest {MOST_GROUPS} of {len(found):,}")
     return ax

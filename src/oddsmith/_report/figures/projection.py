@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -106,26 +105,31 @@ def _components(clouds: _Clouds) -> tuple[Floats, list[str]]:
     return axes / spread[:, None], titles
 
 
-def _rows(model: Mixture | KMeans, X: Any, columns: Indices) -> tuple[Floats, Indices, int]:
-    frame: Frame = model._align(X)
-    n_rows = frame.n_rows
-    if n_rows > MOST_POINTS:
-        frame = frame.take(np.sort(np.random.default_rng(0).choice(n_rows, MOST_POINTS, replace=False)))
-    values = Columns(frame, model._schema, columns).numbers()
-    return values, model.predict(frame).astype(np.int64), n_rows
+def _rows(model: Mixture | KMeans, frame: Frame, columns: Indices) -> tuple[Floats, Indices]:
+    if frame.n_rows > MOST_POINTS:
+        frame = frame.take(np.sort(np.random.default_rng(0).choice(frame.n_rows, MOST_POINTS, replace=False)))
+    values = Columns(model._align(frame), model._schema, columns).numbers()
+    return values, model.predict(frame).astype(np.int64)
 
 
-def projection(surface: Surface, model: Mixture | KMeans, X: Any, columns: Sequence[str] | None, level: float) -> Axes:
+def projection(
+    surface: Surface,
+    model: Mixture | KMeans,
+    rows: tuple[Frame, int] | None,
+    columns: Sequence[str] | None,
+    level: float,
+) -> Axes:
+    """`rows` has those at hand, and the number of all that they stand for."""
     schema, clouds = model._schema, _clouds(model)
     if columns is not None:
         clouds = _chosen(clouds, schema.names, columns)
     else:
-        clouds = clouds.most_telling(2 if X is None and isinstance(model, KMeans) else _MOST_COLUMNS)
+        clouds = clouds.most_telling(2 if rows is None and isinstance(model, KMeans) else _MOST_COLUMNS)
     if len(clouds.columns) < 2:
         raise NothingToDraw("a projection needs two columns of numbers that vary")
-    values, groups, n_rows = (
-        (np.empty((0, len(clouds.columns))), np.empty(0, np.int64), 0) if X is None else _rows(model, X, clouds.columns)
-    )
+    values, groups, n_rows = np.empty((0, len(clouds.columns))), np.empty(0, np.int64), 0
+    if rows is not None:
+        (values, groups), n_rows = _rows(model, rows[0], clouds.columns), rows[1]
     largest = np.sort(np.argsort(-clouds.shares, kind="stable")[:_MOST_ELLIPSES])
     if clouds.covariances.ndim == 2:
         clouds = _with_correlations(clouds, values, groups)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +12,7 @@ from oddsmith._drawing.painting import literal
 from oddsmith._report.figures.canvas import SMALL, WIDTH, Surface, frame, widest
 
 _PITCH = 0.215
-_LEAST_ROOM = 2.0
+_LEAST_ROOM, _MOST_ROOM = 2.5, 3.6
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,19 @@ class Row:
 
 def _lined(surface: Surface, rows: Sequence[Row], axis: str) -> Axes:
     text = widest(row.label for row in rows) + widest(row.note for row in rows)
-    ax = surface(max(WIDTH, text + _LEAST_ROOM), 0.75 + _PITCH * len(rows))
+    ax = surface(max(min(WIDTH, text + _MOST_ROOM), text + _LEAST_ROOM), 0.75 + _PITCH * len(rows))
     frame(ax, axis, grid="x")
     ax.set_yticks(range(len(rows)), [row.label for row in rows], **literal())
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=5)
     ax.spines["left"].set_visible(False)
-    beside = {"xycoords": ("axes fraction", "data"), "xytext": (6, 0), "textcoords": "offset points"}
+    beside: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "xytext": (6, 0), "textcoords": "offset points"}
     for y, (row, tick) in enumerate(zip(rows, ax.get_yticklabels(), strict=True)):
         if row.value is None:
             tick.set_fontweight("bold")
         if row.note:
-            ax.annotate(row.note, (1, y), va="center", size=SMALL, color=LINE, **beside | literal())
+            ax.annotate(row.note, (1, y), va="center_baseline", size=SMALL, color=LINE, **beside | literal())
     return ax
 
 

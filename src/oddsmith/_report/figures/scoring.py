@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
 from oddsmith._arrays import Codes, Floats
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.labels import Label
 from oddsmith._data.sentences import Tags, as_tags
 from oddsmith._drawing.diagram import ACCENT
@@ -19,10 +20,13 @@ from oddsmith._models.classifier import Classifier
 from oddsmith._models.examples import Examples
 from oddsmith._models.tagging.scoring import TagScores, score_tags
 from oddsmith._models.tagging.tagger import Tagger
+from oddsmith._parts.remarks import gathering
 from oddsmith._report.figures import canvas
 from oddsmith._report.figures.canvas import GREY, NothingToDraw, Surface, short
 from oddsmith._report.figures.grid import heat_map
 from oddsmith._selection.evaluation import Evaluation, evaluate_classifier
+from oddsmith._selection.metrics import Outcomes
+from oddsmith._statistics.moments import ratio
 from oddsmith._wording import amount
 
 _BINS = 10
@@ -33,18 +37,25 @@ _MOST_CURVES = 100
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """A classifier's answers on labelled rows."""
+    """A classifier's scores on all the labelled rows, and its answer for each of those at hand."""
 
     evaluation: Evaluation
+    rows: Examples
+    """All of them, or a fair sample of data that is too large for memory."""
     probabilities: Floats
+    outcomes: Outcomes
     positive: int | None
     """Of two classes, the one that was rarer in training."""
 
     @classmethod
-    def of(cls, model: Classifier, examples: Examples) -> "Scored":
-        counts = model.class_counts_
+    def of(cls, model: Classifier, data: Dataset[Examples]) -> "Scored":
+        evaluation, rows, counts = evaluate_classifier(model, data), data.in_view, model.class_counts_
+        # The evaluation has already given these rows' warnings.
+        with gathering():
+            probabilities = model.predict_proba(rows.frame)
+        truth = model._target.find(rows.labels.target.classes)[rows.labels.codes]
         positive = int(counts[1] <= counts[0]) if len(counts) == 2 else None
-        return cls(evaluate_classifier(model, examples), model.predict_proba(examples.frame), positive)
+        return cls(evaluation, rows, probabilities, Outcomes.of(probabilities, truth, rows.weights), positive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +94,10 @@ def confusion(surface: Surface, found: Confusions, top: int) -> Axes:
     if len(occurring) > top:
         worst = np.lexsort((-table.data, table.row == table.col))
         shown = np.array(list(dict.fromkeys(np.column_stack([table.row, table.col])[worst].ravel().tolist()))[:top])
-    down = shown[totals[shown] > 0]
-    counts = table.tocsr()[down][:, shown].toarray()
-    names = [found.names[k] for k in down], [found.names[k] for k in shown]
+    counts = table.tocsr()[shown][:, shown].toarray()
+    names, shares = [found.names[k] for k in shown], ratio(counts, totals[shown, None])
     titles = f"true {found.nouns[0]}", f"predicted {found.nouns[0]}"
-    ax = heat_map(surface, counts / totals[down, None], lambda i, j: amount(counts[i, j]), *names, titles)
+    ax = heat_map(surface, shares, lambda i, j: amount(counts[i, j]), names, names, titles)
     if len(shown) < len(occurring):
         canvas.remark(ax, f"The {len(shown)} most confused of {len(occurring):,} {found.nouns[1]}")
     return ax
@@ -104,7 +114,7 @@ def _unit_square(surface: Surface, x: str, y: str, labels: Sequence[str] = ()) -
 
 def reliability(surface: Surface, scored: Scored, level: float) -> Axes:
     """Each range of probability gets Wilson's interval, at the number of rows that its weights are worth."""
-    outcomes, k = scored.evaluation.outcomes, scored.positive
+    outcomes, k = scored.outcomes, scored.positive
     if k is None:
         said, happened = outcomes.confidence, outcomes.hits
         ax = _unit_square(surface, "probability given to the prediction", "share of those rows that were right")
@@ -118,7 +128,7 @@ def reliability(surface: Surface, scored: Scored, level: float) -> Axes:
     centre, reach = (y + pull / 2) / (1 + pull), np.sqrt(pull * np.abs(y * (1 - y)) + pull**2 / 4) / (1 + pull)
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
     ax.vlines(x, centre - reach, centre + reach, color=ACCENT, linewidth=1.2)
-    ax.scatter(x, y, 14 + 110 * total / total.max(), color=ACCENT, edgecolors="white", zorder=3, clip_on=False)
+    ax.scatter(x, y, 26 + 110 * total / total.max(), color=ACCENT, edgecolors="white", zorder=3, clip_on=False)
     return ax
 
 
@@ -128,7 +138,7 @@ def _classes_to_trace(scored: Scored) -> list[int]:
     defined = [k for k in np.argsort(areas, kind="stable").tolist() if not np.isnan(areas[k])]
     if not defined:
         raise NothingToDraw("the curves need rows of at least two classes")
-    return [scored.positive] if scored.positive in defined else defined[:_MOST_CURVES]
+    return [k for k in defined if k == scored.positive] or defined[:_MOST_CURVES]
 
 
 def _curves(surface: Surface, scored: Scored, curves: dict[int, Any], measure: str, x: str, y: str) -> Axes:
@@ -145,7 +155,7 @@ def _curves(surface: Surface, scored: Scored, curves: dict[int, Any], measure: s
 
 
 def roc(surface: Surface, scored: Scored) -> Axes:
-    outcomes, curves = scored.evaluation.outcomes, {}
+    outcomes, curves = scored.outcomes, {}
     for k in _classes_to_trace(scored):
         alarms, found, _ = roc_curve(outcomes.truth == k, scored.probabilities[:, k], sample_weight=outcomes.weights)
         curves[k] = alarms, found, auc(alarms, found)
@@ -155,7 +165,7 @@ def roc(surface: Surface, scored: Scored) -> Axes:
 
 
 def precision_recall(surface: Surface, scored: Scored) -> Axes:
-    outcomes, curves = scored.evaluation.outcomes, {}
+    outcomes, curves = scored.outcomes, {}
     for k in _classes_to_trace(scored):
         given = outcomes.truth == k, scored.probabilities[:, k]
         precision, recall, _ = precision_recall_curve(*given, sample_weight=outcomes.weights)

@@ -25,7 +25,7 @@ from oddsmith._report.figures.canvas import GREY, NothingToDraw, Surface, short
 from oddsmith._report.figures.transitions import commonest, state_names
 
 MOST_STEPS = 3_000
-_MOST_CHAIN_STEPS = 300
+_MOST_CHAIN_STEPS = 200
 _MOST_LANES = 20
 _MOST_LINES = 8
 
@@ -98,9 +98,11 @@ def _time_axis(ax: Axes, line: Timeline, times: Sequence[str] | None) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(7, integer=True))
     ax.set_xlabel("step" if first == 1 else f"step (the last {len(line.path):,} of {line.length:,})")
     if times is not None:
-        ticks = np.unique(np.linspace(first, line.length, 4 if len(times[-1]) > 7 else 7).round().astype(int))
-        ax.set_xticks(ticks, [short(times[tick - 1], 1.3) for tick in ticks], **literal())
-        ax.set_xlabel("" if first == 1 else f"the last {len(line.path):,} of {line.length:,} steps")
+        ticks = np.unique(
+            np.linspace(first, line.length, int(np.clip(48 // (len(times[-1]) + 3), 2, 7))).round().astype(int)
+        )
+        ax.set_xticks(ticks, [short(times[tick - 1], 2.0) for tick in ticks], **literal())
+        ax.set_xlabel("steps, evenly spaced" if first == 1 else f"the last {len(line.path):,} of {line.length:,} steps")
 
 
 def regimes(surface: Surface, line: Timeline, times: Sequence[str] | None = None) -> Axes:
@@ -120,7 +122,7 @@ def _shaded_series(surface: Surface, line: Timeline, usage: Floats) -> Axes:
         canvas.tint(canvas.colour(k if len(usage) <= len(canvas.COLOURS) else i), 0.3) for i, k in enumerate(shown)
     ]
     labels = [line.names[k] for k in shown]
-    ax = surface(canvas.WIDTH + 0.6, 2.9 + canvas.legend_height(labels))
+    ax = surface(canvas.WIDTH + 0.4, 2.9 + canvas.legend_height(labels))
     canvas.frame(ax, "", short(name))
     for k, colour in zip(shown, colours, strict=True):
         ax.broken_barh(_runs(line, k), (0, 1), transform=ax.get_xaxis_transform(), facecolors=colour, linewidth=0)
@@ -136,7 +138,7 @@ def _shaded_series(surface: Surface, line: Timeline, usage: Floats) -> Axes:
 def _lanes(surface: Surface, line: Timeline, usage: Floats) -> Axes:
     """A lane for each state: filled where the sequence was in it, and ahead as thick as its probability."""
     shown = commonest(usage, _MOST_LANES)
-    ax = surface(canvas.WIDTH + 0.6, 1.0 + max(0.24 * len(shown), 1.0))
+    ax = surface(canvas.WIDTH + 0.4, 1.0 + max(0.24 * len(shown), 1.0))
     canvas.frame(ax, grid="y")
     edges = line.length + 0.5 + np.arange(len(line.ahead) + 1)
     for y, k in enumerate(shown):
@@ -152,11 +154,12 @@ def _lanes(surface: Surface, line: Timeline, usage: Floats) -> Axes:
 
 def forecast(surface: Surface, line: Timeline) -> Axes:
     shown, steps = commonest(line.ahead.max(axis=0), _MOST_LINES), 1 + np.arange(len(line.ahead))
+    shown = shown[line.ahead[:, shown].max(axis=0) >= line.ahead.max() / 100]
     labels = [short(line.names[k], 1.8) for k in shown]
     ax = surface(canvas.WIDTH, 2.8 + canvas.legend_height(labels))
     which = f", for the likeliest {len(shown)} of {len(line.names):,} states" * (len(shown) < len(line.names))
     canvas.frame(ax, ("steps ahead" if line.length else "step") + which, "probability", grid="y")
-    look = {"marker": "." * (len(steps) <= 30), "clip_on": False}
+    look: dict[str, Any] = {"marker": "." * (len(steps) <= 30), "clip_on": False}
     lines = [ax.plot(steps, line.ahead[:, k], **look, **canvas.line_style(i))[0] for i, k in enumerate(shown)]
     ax.set_ylim(0, min(1.0, 1.08 * line.ahead.max()))
     ax.xaxis.set_major_locator(MaxNLocator(10, integer=True))

@@ -13,15 +13,15 @@ from oddsmith._drawing.diagram import Diagram, Edge, Node
 from oddsmith._drawing.ring import lay_out_ring
 from oddsmith._models.chain.model import MarkovChain
 from oddsmith._models.hmm.model import HMM
-from oddsmith._report.figures.canvas import Surface, remark
+from oddsmith._report.figures.canvas import Surface, remark, short
 from oddsmith._report.figures.graphs import graph
 from oddsmith._report.figures.grid import heat_map
 from oddsmith._report.figures.groups import group_names
 from oddsmith._statistics.moments import ratio
 from oddsmith._wording import whole_percent
 
-_MOST_ARROWS = 18
-_FAINTEST_ARROW = 0.02
+_MOST_ARROWS = 14
+_FAINTEST_ARROW = 0.05
 _ALL_ARROWS = 4
 """With up to this many states every possible move is drawn."""
 
@@ -53,7 +53,8 @@ def moves_of(model: MarkovChain | HMM) -> Moves:
         return Moves(table, states, states, each, even, even)
     counts, places = csr_array(model.counts_), {state: k for k, state in enumerate(model.states_.tolist())}
     contexts = model.contexts_
-    names = [ARROW.join(spell_character(str(step)) for step in context) for context in contexts]
+    steps = ([spell_character(str(step)) for step in context] for context in contexts)
+    names = states if model.order_ <= 1 else [ARROW.join(short(s, 1.8 / len(own)) for s in own) for own in steps]
     newest = np.array([places[context[-1]] for context in contexts])
     visits = counts.sum(axis=1)
     return Moves(
@@ -109,7 +110,7 @@ def transition_diagram(surface: Surface, moves: Moves, top: int) -> Axes:
         drawn &= ((ranked < _MOST_ARROWS) & (leaving >= _FAINTEST_ARROW)) | (
             leaving == leaving.max(axis=1, keepdims=True)
         )
-    nodes = (Node(moves.states[k], bars=(("stays", stay),) * bool(stay)) for k, stay in zip(shown, stays, strict=True))
+    nodes = (Node(moves.states[k], bars=(("stays", stay),)) for k, stay in zip(shown, stays, strict=True))
     edges = (
         Edge(i, j, weight=leaving[i, j], label=whole_percent(leaving[i, j])) for i, j in np.argwhere(drawn).tolist()
     )

@@ -6,11 +6,10 @@ import numpy as np
 
 from oddsmith._errors import counted
 from oddsmith._models.classifier import Classifier
-from oddsmith._models.examples import Examples
 from oddsmith._report.figures import evidence, scoring
 from oddsmith._report.figures.scoring import Confusions, Scored
 from oddsmith._report.page import Page
-from oddsmith._report.summaries import tagger_size
+from oddsmith._report.summaries import named, tagger_size
 from oddsmith._wording import percent
 
 LEVEL = 0.95
@@ -36,18 +35,20 @@ def _confusion(page: Page, found: Confusions, unit: str) -> None:
     page.figure("What is mistaken for what", reading, scoring.confusion, found, _MOST_CONFUSED)
 
 
-def add_scores(page: Page, model: Classifier, examples: Examples, scored: Scored) -> None:
-    outcomes, baseline = scored.evaluation.outcomes, scored.evaluation.baseline
-    page.summary.sentences.append(
-        f"On the {counted(len(outcomes.truth), 'row')} given it is right {percent(outcomes.accuracy)} of the time, against "
-        f"{percent(baseline.accuracy)} for always naming the commonest class. Its confidence is off by "
+def add_scores(page: Page, model: Classifier, scored: Scored) -> None:
+    outcomes, baseline, n_rows = scored.evaluation.outcomes, scored.evaluation.baseline, scored.evaluation.n_rows
+    page.findings.append(
+        f"On the {counted(n_rows, 'row')} given it is right {percent(outcomes.accuracy)} of the time, "
+        f"against {percent(baseline.accuracy)} for always naming the commonest class. Its confidence is off by "
         f"{100 * outcomes.calibration_error:.1f} percentage points on average."
     )
-    if unseen := scored.evaluation.unseen:
-        page.cautions.append(f"It never saw the label of {counted(sum(unseen.values()), 'row')}; those count as wrong.")
     known = outcomes.truth >= 0
     counts = np.bincount(outcomes.truth[known], outcomes.weights[known], len(model.class_counts_))
     _caution(page, "rows", np.allclose(counts, model.class_counts_, rtol=1e-9))
+    if scored.rows.n_rows < n_rows:
+        page.cautions.append(
+            f"The reliability diagram and the curves are of a fair sample of {scored.rows.n_rows:,} rows."
+        )
     page.figure(
         "Can the probabilities be trusted?",
         "Rows are grouped by the probability that they got. On the dashed line it came true just that often; below it, "
@@ -59,15 +60,15 @@ def add_scores(page: Page, model: Classifier, examples: Examples, scored: Scored
     _confusion(page, Confusions.of_rows(scored.evaluation), "rows")
     page.figure(
         "Finding a class, and the false alarms (ROC)",
-        "Each point of a curve is a threshold on that class's probability. The nearer the top left the better, and the "
-        "dashed line is guessing. AUC is the area under the curve.",
+        "Each point of a curve is a threshold on that class's probability. The nearer the top left the better, and "
+        "the dashed line is guessing. AUC is the area under the curve.",
         scoring.roc,
         scored,
     )
     page.figure(
         "Precision and recall",
-        "To find more of a class's rows (rightwards), a smaller share of those flagged will be right (downwards). AP is "
-        "the average precision.",
+        "To find more of a class's rows (rightwards), a smaller share of those flagged will be right (downwards). "
+        "AP is the average precision.",
         scoring.precision_recall,
         scored,
     )
@@ -77,8 +78,8 @@ def add_evidence(page: Page, model: Classifier, top: int) -> None:
     if model.n_features_in_ - len(model.left_out_) > 1:
         page.figure(
             "Which columns matter",
-            "How far each column moves the probabilities in an average row. Columns that say the same thing share the "
-            "credit, so a short bar need not mean an unrelated column.",
+            "How far each column moves the probabilities in an average row. Columns that say the same thing may share "
+            "the credit, so a short bar need not mean an unrelated column.",
             evidence.importances,
             model,
             top,
@@ -87,7 +88,8 @@ def add_evidence(page: Page, model: Classifier, top: int) -> None:
     page.figure(
         "The strongest evidence",
         "The values and words that are both telling and common, each with the class that it speaks for. Adding 0.7 "
-        f"doubles that class's odds. A line is an approximate {LEVEL:.0%} interval, wide where few rows bear on it.{whose}",
+        f"doubles that class's odds. A line is an approximate {LEVEL:.0%} interval, wide where the rows leave doubt."
+        f"{whose}",
         evidence.evidence,
         model,
         top,
@@ -95,39 +97,42 @@ def add_evidence(page: Page, model: Classifier, top: int) -> None:
     )
 
 
-def add_one_prediction(page: Page, model: Classifier, examples: Examples, scored: Scored) -> None:
-    confidence = scored.evaluation.outcomes.confidence
+def add_one_prediction(page: Page, model: Classifier, scored: Scored) -> None:
+    examples, confidence = scored.rows, scored.outcomes.confidence
     row = int(np.argsort(confidence, kind="stable")[len(confidence) // 2])
     [explanation] = model.explain(examples.frame.take(np.array([row])))
     truth = examples.labels.target.classes[examples.labels.codes[row]]
     page.figure(
         "One prediction, step by step",
-        f"A row of middling confidence, whose true class is {truth}. Each bar starts where the last ended: rightwards "
-        "speaks for the prediction, and leftwards for the runner-up.",
+        f"A row of middling confidence, whose true class is {named(truth)}. Each bar starts where the last "
+        "ended: rightwards speaks for the prediction, and leftwards for the runner-up.",
         evidence.waterfall,
         explanation,
         10,
     )
 
 
-def add_classifier(page: Page, model: Classifier, top: int, data: tuple[Examples, Scored] | None) -> None:
+def add_classifier(page: Page, model: Classifier, top: int, data: Scored | None) -> None:
     if data is None:
         page.cautions.append("This page shows what the model learnt, not how well it predicts.")
         page.needs_data(
             "labelled rows", "scores, reliability, confusions, ROC and precision-recall curves, and one prediction"
         )
     else:
-        add_scores(page, model, *data)
+        add_scores(page, model, data)
     add_evidence(page, model, top)
     if data is not None:
-        add_one_prediction(page, model, *data)
+        add_one_prediction(page, model, data)
 
 
 def _tag_confusions(report: dict[str, Any]) -> Confusions:
     """The report lists only the mistakes; the rest of a tag's tokens were right."""
     number = {line["tag"]: k for k, line in enumerate(sorted(report["by_tag"], key=lambda line: line["tag"]))}
     cells = [(number[c["true"]], number[c["predicted"]], c["rows"]) for c in report["confusion"]]
-    cells += [(*[number[t["tag"]]] * 2, round(t["support"] * t["recall"])) for t in report["by_tag"] if t["support"]]
+    right = {
+        number[line["tag"]]: round(line["support"] * line["recall"]) for line in report["by_tag"] if line["support"]
+    }
+    cells += [(k, k, tokens) for k, tokens in right.items()]
     truth, predicted, tokens = np.array([cell for cell in cells if cell[2]], np.int32).T
     return Confusions(list(number), truth, predicted, tokens.astype(np.float64), ("tag", "tags"))
 
@@ -138,11 +143,12 @@ def add_tagger(page: Page, model: Any, top: int, report: dict[str, Any] | None) 
         page.cautions.append("This page shows what the model learnt, not how well it tags.")
         page.needs_data("tagged sentences", "scores, and which tags are mistaken for which")
     else:
-        said = f"On the {counted(report['sentences'], 'sentence')} given it tags {percent(report['accuracy'])} of the tokens correctly"
+        said = f"On the {counted(report['sentences'], 'sentence')} given it tags "
+        said += f"{percent(report['accuracy'])} of the tokens correctly"
         if report["unknown_tokens"]:
             said += f", and {percent(report['unknown_accuracy'])} of those that it had never seen"
         spans = "" if report["f1"] is None else f" Its F1 on whole spans is {percent(report['f1'])}."
-        page.summary.sentences.append(f"{said}.{spans}")
+        page.findings.append(f"{said}.{spans}")
         _caution(page, "sentences", (report["sentences"], report["tokens"]) == tagger_size(model))
         _confusion(page, _tag_confusions(report), "tokens")
     reading = (

@@ -22,7 +22,10 @@ _MOST_CURVES = 6
 
 
 def add_comparison(page: Page, result: Comparison) -> None:
-    bars = "A bar is one standard error to each side. Ties are judged row by row, so bars may overlap where one model is clearly ahead."
+    bars = (
+        "A bar is one standard error to each side. Ties are judged row by row, so bars may overlap where one model is "
+        "clearly ahead."
+    )
     meanings = {
         "log_loss": ("Log loss on held-out rows", "It rewards honest probabilities, and punishes confident mistakes."),
         "accuracy": ("Accuracy on held-out rows", "The share of rows whose class was named correctly."),
@@ -33,7 +36,10 @@ def add_comparison(page: Page, result: Comparison) -> None:
             title, f"{meaning} {bars}" if metric == result.metric else meaning, comparison.scores, result, metric
         )
     if len(result.curve) > 1:
-        reading = "The same test with fewer training rows; bands are one standard error. A line that is still improving at the right would gain from more data."
+        reading = (
+            "The same test with fewer training rows; bands are one standard error. A line that is still improving at "
+            "the right would gain from more data."
+        )
         page.figure("Would more rows help?", reading, comparison.learning_curve, result, result.metric)
     elif not result.curve:
         page.absent.append("With --curve, the page would add how the scores grow with the number of training rows.")
@@ -80,7 +86,8 @@ def add_estimate(
     which = f" Only the {len(shown)} largest groups are drawn." * (len(shown) < len(groups))
     page.figure(
         "Before and after the data",
-        f"The grey line is the belief before any row, and colour the belief after them: the narrower, the surer. The shaded part holds {sure}.{which}",
+        "The grey line is the belief before any row, and colour the belief after them: the narrower, the surer. "
+        f"The shaded part holds {sure}.{which}",
         beliefs.posterior,
         shown,
         component,
@@ -100,7 +107,9 @@ def add_estimate(
     elif found.belief == found.family == "geometric" or all(
         e.next_value for e in found.estimates if (e.group or "") in shown
     ):
-        reading = f"Single rows vary far more than their mean does. The strongly coloured or shaded part should hold {sure} of them.{which}"
+        reading = (
+            f"Single rows vary more than their mean does. {sure} should fall where the colour is filled in.{which}"
+        )
         page.figure(title, reading, beliefs.predictive, shown, component, level, name)
     else:
         page.absent.append(

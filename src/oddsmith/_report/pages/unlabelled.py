@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oddsmith._data.frames import Frame
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.sequences import Sequences
 from oddsmith._errors import LimitError
 from oddsmith._models.chain.model import MarkovChain
+from oddsmith._models.datasets import Weighted
 from oddsmith._models.hmm.model import HMM
 from oddsmith._models.joint.model import JointTable
 from oddsmith._models.kmeans.model import KMeans
@@ -34,22 +35,22 @@ class Course:
 
 def _criterion(page: Page, model: Any, title: str) -> None:
     if groups.was_chosen(model):
-        reading = "The score of each size that was tried. Where the line is flat near the chosen one, the data hardly decides."
+        reading = "The score of each size that was tried. Where the line is flat, the data hardly decides."
         page.figure(title, reading, groups.criterion, model)
 
 
 def _profiles(page: Page, model: Any, noun: str, unit: str) -> None:
     page.figure(
         f"What sets each {noun} apart",
-        f"Each {noun} with its share of the {unit}. A bar is about how many standard deviations it lies above or below all "
-        f"{unit}; beside it are its own figure and the overall one.",
+        f"Each {noun} with its share of the {unit}. A bar is about how many standard deviations it lies above or "
+        f"below all {unit}; beside it are its own figure and the overall one.",
         groups.profiles,
         model,
         _TRAITS,
     )
 
 
-def add_clusters(page: Page, model: KMeans | Mixture, rows: Frame | None) -> None:
+def add_clusters(page: Page, model: KMeans | Mixture, rows: Dataset[Weighted] | None) -> None:
     _profiles(page, model, "cluster", "rows")
     reading = f"An ellipse would hold {_ELLIPSE:.0%} of a bell-shaped cluster with that centre and spread."
     if rows is not None:
@@ -57,8 +58,8 @@ def add_clusters(page: Page, model: KMeans | Mixture, rows: Frame | None) -> Non
     elif isinstance(model, KMeans):
         reading += " The ellipses are upright only because k-means keeps no correlations."
     reading += " Clusters that overlap here may still differ in ways that this view hides."
-    drawn = len(page.figures)
-    page.figure("The clusters on a plane", reading, projection.projection, model, rows, None, _ELLIPSE)
+    drawn, points = len(page.figures), None if rows is None else (rows.in_view.frame, rows.n_rows)
+    page.figure("The clusters on a plane", reading, projection.projection, model, points, None, _ELLIPSE)
     if rows is None and len(page.figures) > drawn:
         page.needs_data("rows", "them as points among the ellipses")
     _criterion(page, model, "How many clusters?")
@@ -66,12 +67,14 @@ def add_clusters(page: Page, model: KMeans | Mixture, rows: Frame | None) -> Non
 
 def add_chain(page: Page, model: MarkovChain | HMM, top: int, course: Course | None) -> None:
     is_hidden = isinstance(model, HMM)
-    line = timelines.timeline(model, () if course is None else course.sequence, _STEPS_AHEAD)
+    length = 0 if course is None else min(course.sequence.steps.n_rows, timelines.MOST_STEPS)
+    line = timelines.timeline(model, course.sequence if course else (), max(_STEPS_AHEAD, is_hidden * length // 20))
     if course is None:
         page.needs_data("a sequence", "its states over time, and a forecast from its end")
     else:
         if line.series is not None:
-            reading = "Colours are the likeliest states. Past the dotted line is the expected value, give or take one standard deviation."
+            reading = "Colours are the likeliest states. Past the dotted line is the expected value, "
+            reading += "give or take one standard deviation."
         else:
             which = "likeliest state" if is_hidden else "state"
             reading = (
@@ -90,15 +93,18 @@ def add_chain(page: Page, model: MarkovChain | HMM, top: int, course: Course | N
     )
     page.figure(
         "The transitions as a table",
-        "From a line's state to a column's; darker is likelier, and an empty cell cannot happen.",
+        "From a line's state to a column's; darker is likelier, and an empty cell has probability 0.",
         transitions.transitions,
         moves,
         top,
     )
+    if isinstance(model, MarkovChain) and model._fitted.options.end:
+        # A whole sequence has little but its end left to forecast.
+        course, line = None, timelines.timeline(model, (), _STEPS_AHEAD)
     page.figure(
         "What comes next" if course else "How a sequence unfolds",
-        f"The probability of each state at each step {'after that sequence' if course else 'from the start'}. Where the "
-        "lines level off, the past no longer tells anything.",
+        f"The probability of each state at each step {'after that sequence' if course else 'from the start'}. Where "
+        "the lines level off, the past no longer tells anything.",
         timelines.forecast,
         line,
     )
