@@ -16,6 +16,7 @@ from oddsmith import families as f
 from oddsmith._kernels.softmax import share_out
 from oddsmith._models.mixture import components
 from oddsmith._models.mixture.components import Components
+from oddsmith._parts.base import Whole
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
 every_case = pytest.mark.parametrize("case", CASES, ids=names)
@@ -121,7 +122,7 @@ def test_k_means_is_the_limit_of_small_equal_spheres(hard):
     for _ in range(6):
         [moments] = current.emissions.statistics
         narrow = current.emissions.refitted([replace(moments, scatter=1e-9 * moments.weight)])
-        current = Components(current.sizes, narrow).step(rows, hard).parameters
+        current = Components(current.sizes, narrow).step(Whole(rows), hard).parameters
     peer = KMeans(4, init=model.means_, n_init=1, max_iter=6, tol=0).fit(X)
     np.testing.assert_allclose(current.emissions.gaussian()[0], peer.cluster_centers_, atol=1e-9)
 

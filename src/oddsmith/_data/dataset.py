@@ -159,6 +159,10 @@ class Dataset(Generic[Rows]):
         """All the rows if they are in memory, and else the sample."""
         return self.head if self.in_memory else self.sample.rows
 
+    def held_if_small(self) -> "Dataset[Rows]":
+        """Return the data in memory if the sample is all of it, which spares an iterative fit its passes."""
+        return self if self.in_memory or not self.sample.is_whole else Dataset(Whole(self.sample.rows))
+
     @property
     def n_rows(self) -> int:
         return self.head.n_rows if self.in_memory else self.sample.n_rows

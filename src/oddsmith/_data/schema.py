@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
+from oddsmith._arrays import Indices
 from oddsmith._data.cells import Cells
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
@@ -22,6 +24,10 @@ class Schema:
     kinds: tuple[Kind, ...]
     named: bool
     """Whether the names are the user's. Where either side has none, columns match by position."""
+
+    def positions(self, *kinds: Kind) -> Indices:
+        """Return the columns of these kinds."""
+        return np.flatnonzero([kind in kinds for kind in self.kinds])
 
     def align(self, frame: Frame, model: str, unused: Collection[int] = ()) -> Frame:
         """Return a frame with these columns in this order. Ids and `unused` columns may be absent."""

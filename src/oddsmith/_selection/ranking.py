@@ -9,6 +9,7 @@ import numpy as np
 
 from oddsmith._arrays import Codes, Floats
 from oddsmith._data.labels import Label
+from oddsmith._display import html_of
 from oddsmith._errors import OptionError, listing, quote
 from oddsmith._options import choice
 from oddsmith._selection.criteria import Criteria
@@ -79,6 +80,7 @@ class Comparison:
 
     @property
     def best(self) -> ModelScores:
+        """The scores of the model that ranks first."""
         return self.scores[0]
 
     @property
@@ -127,6 +129,9 @@ class Comparison:
             verdict = "tie" if s.tied and self.ties else "best" if s is self.best else ""
             rows.append([s.name, *cells, f"{s.seconds:.2f} s", verdict])
         return rows
+
+    def _repr_html_(self) -> str | None:
+        return html_of(self)
 
     def __repr__(self) -> str:
         rows = self._cells()

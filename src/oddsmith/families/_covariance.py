@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith._arrays import Flags, Floats
-from oddsmith._errors import warn
+from oddsmith._errors import DataError, warn
 from oddsmith._statistics.joint_moments import JointMoments
 from oddsmith._statistics.moments import Moments, ratio
 from oddsmith._statistics.scatter import Scatter, diagonal, outer
@@ -85,7 +85,10 @@ class Shapes:
     @cached_property
     def root(self) -> Floats:
         """The covariances' Cholesky factors."""
-        return np.linalg.cholesky(self.scaled) * np.sqrt(self.prior.spread)[:, None]
+        try:
+            return np.linalg.cholesky(self.scaled) * np.sqrt(self.prior.spread)[:, None]
+        except np.linalg.LinAlgError:
+            raise DataError("a covariance is singular to rounding; look for huge values, or raise alpha") from None
 
     @cached_property
     def whitener(self) -> Floats:

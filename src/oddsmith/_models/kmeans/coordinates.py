@@ -1,6 +1,6 @@
 """How numbers, categories and text become the coordinates in which k-means measures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -13,8 +13,8 @@ from oddsmith._data.tokeniser import Tokeniser
 from oddsmith._data.vocabulary import Vocabulary
 from oddsmith._models.unseen import note_unseen
 from oddsmith._records import require, saved
+from oddsmith._statistics.census import TermCensus
 from oddsmith._statistics.levels import LevelCounts
-from oddsmith._statistics.membership import Membership
 
 MOST_WORDS = 50_000
 _TOKENISER = Tokeniser((1,), (), binary=False, punctuation=False)
@@ -53,8 +53,13 @@ class Indicators:
     seen: LevelCounts
 
     @classmethod
-    def learn(cls, columns: Columns, everyone: Membership) -> "Indicators":
-        return cls(columns.positions, LevelCounts.of(columns.levels(), everyone))
+    def learn(cls, columns: Indices, seen: LevelCounts) -> "Indicators":
+        """Leave out the columns that have no label."""
+        tags = seen.vocabulary.tags
+        filled = np.unique(tags[~seen.is_missing])
+        entries = np.flatnonzero(np.isin(tags, filled))
+        labels = replace(seen.vocabulary.take(entries), tags=np.searchsorted(filled, tags[entries]).astype(np.int32))
+        return cls(columns[filled], LevelCounts(labels, seen.counts[entries], len(filled)))
 
     @property
     def cell_of(self) -> Indices:
@@ -93,20 +98,21 @@ class WordWeights:
     rarity: Floats
     """1 + ln(documents / documents with the word)."""
 
+    @staticmethod
+    def count(columns: Columns, weights: Floats) -> TermCensus:
+        return TermCensus.of(_TOKENISER.bags(columns.text()), weights)
+
     @classmethod
-    def learn(cls, columns: Columns, everyone: Membership) -> "WordWeights":
+    def learn(cls, column: int, terms: TermCensus, weight: float, lightest: float) -> "WordWeights":
         """Keep the commonest words. One that a single document has links it to no other, so it goes if others stay."""
-        bags, weights = _TOKENISER.bags(columns.text()), everyone.weights
-        assert bags.vocabulary is not None
-        counts = bags.counts
-        documents = np.bincount(counts.indices, weights[row_of_entry(counts)], counts.shape[1])
-        shared = (np.bincount(counts.indices, minlength=counts.shape[1]) > 1) | (documents > max(1, weights.min()))
+        documents = terms.documents
+        shared = (terms.n_documents > 1) | (documents > max(1, lightest))
         kept = np.flatnonzero(shared) if shared.any() else np.arange(len(shared))
-        spelled = np.array(bags.vocabulary.strings.take(kept).to_pylist(), dtype=object)
+        spelled = np.array(terms.vocabulary.strings.take(kept).to_pylist(), dtype=object)
         # Breaking ties by spelling keeps the coordinates from depending on the order of the rows.
         kept = kept[np.argsort(spelled)]
         kept = kept[np.argsort(-documents[kept], kind="stable")[:MOST_WORDS]]
-        return cls(columns.positions, bags.vocabulary.take(kept), 1 + np.log(weights.sum() / documents[kept]))
+        return cls(np.array([column]), terms.vocabulary.take(kept), 1 + np.log(weight / documents[kept]))
 
     @property
     def cell_of(self) -> Indices:

@@ -1,76 +1,106 @@
 """Moving the centres: Lloyd's iterations under the EM loop, and mini-batch updates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from oddsmith._algorithms.em import Convergence, Fit, Step, maximise
 from oddsmith._arrays import Floats
-from oddsmith._models.kmeans.points import Assignment, Points
+from oddsmith._models.kmeans.clouds import Cloud, Clusters
 from oddsmith._parallel import blocks
+from oddsmith._parts.base import Parts, Whole
 from oddsmith._progress import task
 from oddsmith._resuming import Loop
 from oddsmith._statistics.moments import Moments
+
+_CANDIDATES = 1000
+"""How many of the farthest rows, at least, are fetched to refill empty clusters from."""
 
 
 @dataclass(frozen=True, eq=False)
 class Climber:
     """Lowers the inertia of weighted points: the sum of their squared distances to their nearest centres."""
 
-    points: Points
-    weights: Floats
+    parts: Parts[Cloud]
     mean: Floats
     """What fills the missing cells of a row that becomes a centre."""
+    n_rows: int
+    weight: float
+    n_blank: int = 0
+    blank_weight: float = 0.0
+    """Of the rows that were given weight 0 here for having no observed cell. They belong to the first cluster."""
 
-    def without_blank_rows(self) -> "Climber":
+    @classmethod
+    def of(cls, parts: Parts[Cloud], mean: Floats) -> "Climber":
         """A row with no observed cell is equally near every centre, and so is no use as one."""
-        rows = np.flatnonzero(~self.points.blank)
-        return self if len(rows) in (0, len(self.points)) else Climber(self.points[rows], self.weights[rows], self.mean)
+        (n_rows, weight), (n_blank, blank_weight) = parts.reduce(Cloud.tally, partial(np.sum, axis=0)).tolist()
+        if not n_rows:
+            return cls(parts, mean, int(n_blank), blank_weight, int(n_blank))
+        parts = parts.map(Cloud.without_blank_rows) if n_blank else parts
+        return cls(parts, mean, int(n_rows), weight, int(n_blank), blank_weight)
+
+    @classmethod
+    def held(cls, cloud: Cloud, mean: Floats) -> "Climber":
+        return cls(Whole(cloud), mean, len(cloud.weights), float(cloud.weights.sum()))
+
+    def clusters(self, centres: Floats, *, sized: bool = False) -> Clusters:
+        """One pass: give each row to its nearest centre."""
+        return self.parts.reduce(lambda c: c.summary(c.points.assign(centres, c.weights), sized), Clusters.merged)
+
+    def sizes(self, found: Clusters) -> Floats:
+        """Return the weight of each cluster's rows, blank ones included."""
+        assert found.sizes is not None
+        return found.sizes + self.blank_weight * (np.arange(len(found.sizes)) == 0)
 
     def lloyd(self, starts: Sequence[Floats], max_iter: int, tol: float) -> Fit[Floats]:
         """Return the best of the optima that the starts lead to."""
         # The total sum of squares would be no scale for `tol`: one far cluster can make it as large as it likes.
-        scale = min(self.points.assign(start, self.weights).inertia for start in starts) if tol else 0.0
+        scale = min(self.clusters(start).inertia for start in starts) if tol else 0.0
         return maximise(starts, self._step, max_iter=max_iter, tol=tol, scale=max(scale, 1e-200), short_iter=30)
 
     def _step(self, centres: Floats) -> Step[Floats]:
-        assigned = self.points.assign(centres, self.weights)
-        moved, inertia = self.moved(centres, assigned.moments, assigned), assigned.inertia
-        shift = float(((moved - centres) ** 2).sum() * self.weights.sum())
+        inertia, moments, _ = self.clusters(centres)
+        moved = self._moved(centres, moments)
+        shift = float(((moved - centres) ** 2).sum() * self.weight)
         return Step(-inertia, moved, settled=shift <= 1e-18 * inertia)
 
-    def moved(self, centres: Floats, moments: Moments, assigned: Assignment) -> Floats:
+    def _moved(self, centres: Floats, moments: Moments) -> Floats:
         """Return the clusters' means. A cluster with no rows takes the row that is farthest from any centre."""
-        centres, squares = np.where(moments.weight > 0, moments.mean, centres), assigned.squares
-        for k in np.flatnonzero(~moments.weight.any(axis=1)):
-            if not (squares := squares * (self.weights > 0)).any():
+        moved = np.where(moments.weight > 0, moments.mean, centres)
+        if not len(empty := np.flatnonzero(~moments.weight.any(axis=1))):
+            return moved
+        farthest = partial(Cloud.farthest, centres=centres, count=_CANDIDATES + 4 * len(empty))
+        far = self.parts.reduce(farthest, lambda parts: farthest(Cloud.joined(parts)))
+        squares = far.points.assign(centres, far.weights).squares * (far.weights > 0)
+        for k in empty:
+            if not squares.any():
                 break
-            centres[k] = self.points.filled(np.array([squares.argmax()]), self.mean)[0]
-            squares = np.minimum(squares, self.points.distances(centres[[k]])[:, 0])
-        return centres
+            moved[k] = far.points.filled(np.array([squares.argmax()]), self.mean)[0]
+            squares = np.minimum(squares, far.points.distances(moved[[k]])[:, 0])
+        return moved
 
-    def update(self, centres: Floats, before: Moments) -> tuple[Floats, Moments, Assignment]:
+    def update(self, centres: Floats, before: Moments) -> tuple[Floats, Moments, Clusters]:
         """One mini-batch: each centre becomes the mean of all the rows that it has been given, these included."""
-        assigned = self.points.assign(centres, self.weights)
-        moments = before.merge([assigned.moments])
-        return self.moved(centres, moments, assigned), moments, assigned
+        given = self.clusters(centres, sized=True)
+        moments = before.merge([given.moments])
+        return self._moved(centres, moments), moments, given
 
     def mini_batch(
         self, centres: Floats, size: int, max_iter: int, tol: float, rng: np.random.Generator
     ) -> Fit[Floats]:
-        """Pass over the rows in shuffled batches, until a pass no longer lowers the inertia met on the way.
+        """Pass over rows in memory in shuffled batches, until a pass no longer lowers the inertia met on the way.
 
         That inertia is noisy and may rise, which EM's loop would report as a fault.
         """
         moments, history, stop = Moments(*np.zeros((3, *centres.shape))), list[float](), "max_iter"
-        loop = Loop()
+        cloud, loop = self.parts.first, Loop()
         with task("Fitting") as advance:
             while len(history) < max_iter and stop != "converged":
-                shuffled, inertia = rng.permutation(len(self.points)), 0.0
+                shuffled, inertia = rng.permutation(len(cloud.weights)), 0.0
                 for part in blocks(len(shuffled), size):
-                    rows = np.sort(shuffled[part])
-                    batch = replace(self, points=self.points[rows], weights=self.weights[rows])
+                    batch = Climber.held(cloud[np.sort(shuffled[part])], self.mean)
                     centres, moments, assigned = batch.update(centres, moments)
                     inertia += assigned.inertia
                 if tol and history and -history[-1] - inertia <= tol * inertia:

@@ -9,16 +9,23 @@ from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from oddsmith._arrays import Codes, Floats
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.frames import Frame, as_frame
 from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import as_weights
+from oddsmith._data.matrix import Matrix
+from oddsmith._data.partitions import by_partition, is_dask, summed
 from oddsmith._data.schema import Schema
-from oddsmith._errors import DataError, LimitError, OptionError, counted, quote, warn
+from oddsmith._data.table import Table
+from oddsmith._errors import LimitError, OptionError, counted, quote, warn
 from oddsmith._models.assignment import assign
+from oddsmith._models.datasets import Weighted, opening, weighted_rows
 from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.iterative import FittedByEM
+from oddsmith._models.kmeans.clouds import Cloud, Clusters
 from oddsmith._models.kmeans.describing import cluster_profiles, guesses
 from oddsmith._models.kmeans.iterations import Climber
+from oddsmith._models.kmeans.layout import MODEL
 from oddsmith._models.kmeans.points import Assignment, Points
 from oddsmith._models.kmeans.search import Search
 from oddsmith._models.kmeans.silhouettes import Candidate
@@ -30,7 +37,6 @@ from oddsmith._models.latent.sizes import sizes_to_try
 from oddsmith._options import choice, generator, number, switch, whole
 from oddsmith._parallel import threads
 from oddsmith._progress import note
-from oddsmith._statistics.membership import Membership
 
 MOST_CLUSTERS = 100_000
 MOST_CENTRE_CELLS = 50_000_000
@@ -51,12 +57,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         n_init: How many starts; given centres are one start.
         max_iter: The most passes over the rows in one start.
         tol: A start has converged when its inertia has less than this share left to fall. 0 runs every iteration.
-        batch_size: With a number, the centres move after each random batch of that many rows.
+        batch_size: With a number, the centres move after each random batch of that many rows. Not for Dask
+            collections.
         random_state: Seeds the starts.
         n_jobs: Threads; by default every core. The result does not depend on it.
 
     Attributes:
-        labels_: The cluster of each row of the last `fit` or `partial_fit`. A model file does not keep it.
+        labels_: The cluster of each row of the last `fit` or `partial_fit`. A model file does not keep it, and a
+            fit to a Dask collection does not set it: use `predict`.
     """
 
     _state_type = State
@@ -88,31 +96,50 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. A row's weight is how many times it counts; `y` is ignored."""
-        frame, standardize = as_frame(X), switch("standardize", self.standardize)
-        weights = as_weights(sample_weight, frame.n_rows)
-        if not weights.any():
-            raise DataError("every sample_weight is zero, which leaves no rows")
+        standardize = switch("standardize", self.standardize)
         with threads(self.n_jobs):
-            rows = None if weights.all() else np.flatnonzero(weights)
-            used, used_weights = (frame, weights) if rows is None else (frame.take(rows), weights[rows])
-            space, points = Space.learn(used, self._new_schema(used), used_weights, standardize)
-            climber = Climber(points, used_weights, space.origin)
-            search = self._search(space, climber.without_blank_rows())
-            fit, candidates = search.best(self._sizes(search.climber))
-            everyone = points if rows is None else space.read(frame)
-            assigned = _assign(everyone, fit.parameters, weights, frame)
-        sizes = Membership.hard(assigned.labels, weights, len(fit.parameters)).totals()
-        inertia = assigned.inertia
+            X = X if is_dask(X) or isinstance(X, Dataset) else as_frame(X)
+            data = weighted_rows(X, sample_weight)
+            if self.batch_size is not None and not data.in_memory:
+                raise OptionError("batch_size shuffles all the rows, so it needs them in memory; leave it out")
+            space, parts = Space.learn(data, self._new_schema(opening(data)), standardize)
+            climber = Climber.of(parts, space.origin)
+            search = self._search(space, climber)
+            fit, candidates = search.best(self._sizes(climber))
+            found = self._give_out(X, data, space, climber, fit.parameters)
+        sizes, inertia = climber.sizes(found), found.inertia
         fit.convergence.warn_if_unfinished("k-means", search.tol)
         if (filled := np.count_nonzero(sizes)) < len(sizes):
             reason = "the fit stopped early" if inertia else "there are no more different rows than that"
             warn(f"only {filled:,} of the {len(sizes):,} clusters got any rows, since {reason}")
         if len(candidates) > 1 and candidates[-1].chosen:
             note(f"the best number of clusters, {len(sizes)}, is the largest that was tried; more may do better")
-        moments, record = assigned.moments, fit.convergence
-        self._state = State(space, fit.parameters, moments, sizes, inertia, standardize, record, candidates)
-        self.labels_ = assigned.labels
+        self._state = State(
+            space, fit.parameters, found.moments, sizes, inertia, standardize, fit.convergence, candidates
+        )
         return self
+
+    def _give_out(self, X: Any, data: Dataset[Weighted], space: Space, climber: Climber, centres: Floats) -> Clusters:
+        """Make the last pass of a fit, which for rows in memory also sets `labels_`."""
+        vars(self).pop("labels_", None)
+        if not data.in_memory:
+            if climber.n_blank:
+                warn(f"put {counted(climber.n_blank, 'row')} with no usable cell in the first cluster")
+            return climber.clusters(centres, sized=True)
+        cloud, frame = climber.parts.first, data.head.frame if isinstance(X, Dataset) else X
+        if frame.n_rows == data.n_rows:
+            assigned = _assign(cloud.points, centres, cloud.weights, frame)
+            self.labels_ = assigned.labels
+            return cloud.summary(assigned, sized=True)
+        # Rows of weight 0 get a label too.
+        points = space.read(space.schema.align(frame, MODEL, space.unused))
+        self.labels_ = _assign(points, centres, np.ones(frame.n_rows), frame).labels
+        return climber.clusters(centres, sized=True)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Codes:
+        """Fit, and return each row's cluster."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.predict(X) if is_dask(X) else self.labels_
 
     def _new_schema(self, frame: Frame) -> Schema:
         schema, families = assign(frame, self.columns)
@@ -125,10 +152,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         return schema
 
     def _sizes(self, climber: Climber) -> list[int]:
-        sizes = sizes_to_try("n_clusters", self.n_clusters, len(climber.points), MOST_CLUSTERS)
-        if sizes[-1] * climber.points.width > MOST_CENTRE_CELLS:
+        sizes = sizes_to_try("n_clusters", self.n_clusters, climber.n_rows, MOST_CLUSTERS)
+        if sizes[-1] * len(climber.mean) > MOST_CENTRE_CELLS:
             raise LimitError(
-                f"{sizes[-1]:,} centres of {climber.points.width:,} coordinates are more than the limit of "
+                f"{sizes[-1]:,} centres of {len(climber.mean):,} coordinates are more than the limit of "
                 f"{MOST_CENTRE_CELLS:,} numbers; use fewer clusters, or leave out columns with many different values"
             )
         return sizes
@@ -162,16 +189,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
-        state = self._fitted
+        state, space, unused = self._fitted, self._fitted.space, self._unused
         with threads(self.n_jobs):
-            frame = self._align(X)
-            climber = Climber(state.space.read(frame), as_weights(sample_weight, frame.n_rows), state.space.origin)
+            X = X if is_dask(X) or isinstance(X, Dataset) else as_frame(X, allow_empty=True)
+            if isinstance(X, Matrix | Table) and not as_weights(sample_weight, X.n_rows).any():
+                self.labels_ = self.predict(X)
+                return self
+            data = weighted_rows(X, sample_weight)
+            parts = data.parts.map(lambda r: Cloud(space.read(space.schema.align(r.frame, MODEL, unused)), r.weights))
+            climber = Climber.of(parts.kept(), space.origin)
             centres, moments, given = climber.update(state.centres, state.moments)
-            assigned = _assign(climber.points, centres, climber.weights, frame)
-        sizes = state.sizes + np.bincount(given.labels, climber.weights, len(centres))
-        inertia = state.inertia + assigned.inertia
+            inertia = state.inertia + self._give_out(X, data, space, climber, centres).inertia
+        sizes = state.sizes + climber.sizes(given)
         self._state = replace(state, centres=centres, moments=moments, sizes=sizes, inertia=inertia)
-        self.labels_ = assigned.labels
         return self
 
     @property
@@ -189,16 +219,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
             assigned = _assign(points, self._fitted.centres, np.ones(frame.n_rows), frame)
         return assigned.labels, np.where(points.blank, np.nan, np.sqrt(assigned.squares))
 
+    @by_partition
     def predict(self, X: Any) -> Codes:
         """Return each row's nearest centre. A tie goes to the first."""
         return self._nearest(X)[0]
 
+    @by_partition
     def transform(self, X: Any) -> Floats:
         """Return the (n, K) distances to the centres, over each row's observed cells."""
         with threads(self.n_jobs):
             squares = self._fitted.space.read(self._align(X)).distances(self._fitted.centres)
         return np.sqrt(squares, out=squares)
 
+    @summed
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of these rows, so that higher is better."""
         distances = self._nearest(X)[1]

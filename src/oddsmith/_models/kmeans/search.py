@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith._algorithms.em import Fit
 from oddsmith._arrays import Floats, Indices
+from oddsmith._models.kmeans.clouds import Cloud
 from oddsmith._models.kmeans.iterations import Climber
 from oddsmith._models.kmeans.seeding import Pool
 from oddsmith._models.kmeans.silhouettes import SAMPLE_ROWS, Candidate, choose
@@ -36,36 +37,55 @@ class Search:
         return np.random.default_rng([self.seed, purpose])
 
     @cached_property
-    def _pool(self) -> Pool:
-        # The direction is drawn in the user's order, so that a sparse matrix gets the same seeds as a dense one.
-        direction = self._generator(0).standard_normal(len(self.user_order))[np.argsort(self.user_order)]
-        return Pool.of(self.climber.points, self.climber.weights, self.climber.mean, direction)
+    def _pools(self) -> dict[int, Pool]:
+        return {}
+
+    def _pool(self, size: int) -> Pool:
+        """Return the rows on which the starts for this many clusters compete."""
+        wanted = min(max(_START_ROWS, _START_ROWS_A_CLUSTER * size), self.climber.n_rows)
+        if wanted not in self._pools:
+            rng = self._generator(0)
+            # The direction is drawn in the user's order, so that a sparse matrix gets the same seeds as a dense one.
+            direction = rng.standard_normal(len(self.user_order))[np.argsort(self.user_order)]
+            cloud = self._drawn(wanted, rng) if self.climber.n_rows > 2 * wanted else self._gathered()
+            self._pools.clear()
+            self._pools[wanted] = Pool.of(cloud.points, cloud.weights, self.climber.mean, direction)
+        return self._pools[wanted]
+
+    def _gathered(self) -> Cloud:
+        return self.climber.parts.reduce(lambda c: c if c.weights.all() else c[np.flatnonzero(c.weights)], Cloud.joined)
+
+    def _drawn(self, count: int, rng: np.random.Generator) -> Cloud:
+        """Half of the draws go by squared distance from the mean, so that a small, distant cluster is not missed."""
+        climber, mean, offset = self.climber, self.climber.mean, int(rng.integers(2**62))
+        spread = climber.parts.reduce(lambda c: np.einsum("i,ij->", c.weights, c.points.distances(mean[None])), sum)
+        rates = (count / 2 / climber.weight, count / 2 / spread) if spread else (count / climber.weight, 0.0)
+        numbered = climber.parts.numbered(lambda cloud: len(cloud.weights))
+        return numbered.reduce(lambda part: part[1].drawn(part[0], offset, mean, *rates), Cloud.joined, "Sampling")
 
     def best(self, sizes: Sequence[int]) -> tuple[Fit[Floats], tuple[Candidate, ...]]:
         """Fit each number of clusters, and return the best fit, with the comparison if there was a choice."""
         if len(sizes) == 1:
             return self._fit(sizes[0]), ()
-        fits, climber = [], self.climber
+        fits = []
         with task("Trying each k", len(sizes)) as advance:
             for size in sizes:
                 fits.append(self._fit(size))
                 advance()
         centres = [fit.parameters for fit in fits]
-        inertias = [climber.points.assign(own, climber.weights).inertia for own in centres]
-        best, candidates = choose(self._pool.sample(SAMPLE_ROWS, self._generator(0)), centres, inertias)
+        inertias = [self.climber.clusters(own).inertia for own in centres]
+        best, candidates = choose(self._pool(sizes[-1]).sample(SAMPLE_ROWS, self._generator(0)), centres, inertias)
         return fits[best], candidates
 
     def _fit(self, size: int) -> Fit[Floats]:
         rng = self._generator(size)
         if not isinstance(self.init, str):
             return self._finish(self.init, rng)
-        pool, enough = self._pool, max(_START_ROWS, _START_ROWS_A_CLUSTER * size)
-        if len(pool.points) > 2 * enough:
-            pool = pool.sample(enough, rng, favour_far=True)
+        pool = self._pool(size)
         seed = pool.plus_plus if self.init == "k-means++" else pool.at_random
         starts = map_ordered(lambda own: seed(size, own), rng.spawn(self.n_init if size > 1 else 1))
-        tried = Climber(pool.points, pool.weights, pool.mean).lloyd(starts, self.max_iter, self.tol)
-        if pool is not self._pool or self.batch_size is not None:
+        tried = Climber.held(Cloud(pool.points, pool.weights), pool.mean).lloyd(starts, self.max_iter, self.tol)
+        if len(pool.points) < self.climber.n_rows or self.batch_size is not None:
             fit = self._finish(tried.parameters, rng)
             record = replace(tried.convergence, history=fit.convergence.history, stop=fit.convergence.stop)
             tried = replace(fit, convergence=record)
@@ -78,8 +98,9 @@ class Search:
 
     def _largest_first(self, centres: Floats) -> Floats:
         """Sort the centres by the weight of their rows, and those of equal weight by their coordinates."""
-        points, weights = self.climber.points, self.climber.weights
-        shares = np.bincount(points.assign(centres, weights).labels, weights, len(centres)) / weights.sum()
+        sizes = self.climber.clusters(centres, sized=True).sizes
+        assert sizes is not None
+        shares = sizes / self.climber.weight
         keys = [
             (-share, *centre) for share, centre in zip(shares.round(12), centres[:, self.user_order[:50]], strict=True)
         ]

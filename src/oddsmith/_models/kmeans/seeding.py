@@ -35,18 +35,12 @@ class Pool:
         cumulative = masses[self.order].cumsum()
         return self.order[np.searchsorted(cumulative / cumulative[-1], levels, "right")]
 
-    def sample(self, size: int, rng: np.random.Generator, *, favour_far: bool = False) -> "Pool":
-        """Return at most `size` rows, weighted so that their sums estimate those of all rows.
-
-        With `favour_far`, half of the draws go by squared distance from the mean, so that a small, distant cluster
-        is not missed.
-        """
+    def sample(self, size: int, rng: np.random.Generator) -> "Pool":
+        """Return at most `size` rows, weighted so that their sums estimate those of all rows."""
         offset = rng.random()
         if len(self.points) <= size:
             return self
         masses = self.weights / self.weights.sum()
-        if favour_far and (far := masses * self.points.distances(self.mean[None])[:, 0]).any():
-            masses = (masses + far / far.sum()) / 2
         drawn = self._draw(masses, (np.arange(size) + offset * (1 - 1e-9)) / size)
         firsts = np.flatnonzero(np.diff(drawn, prepend=-1))
         rows, times = drawn[firsts], np.diff(firsts, append=size)

@@ -9,16 +9,19 @@ from scipy.sparse import csr_array, hstack
 from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._data.batches import Tallies, with_values
 from oddsmith._data.columns import Columns
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
-from oddsmith._data.matrix import Matrix
 from oddsmith._data.schema import Schema
 from oddsmith._errors import DataError, listing
-from oddsmith._models.kmeans.coordinates import Indicators, SparseNumbers, SparsePart, WordWeights
-from oddsmith._models.kmeans.points import Points, side_by_side
+from oddsmith._models.datasets import Weighted
+from oddsmith._models.kmeans.clouds import Cloud
+from oddsmith._models.kmeans.coordinates import SparsePart
+from oddsmith._models.kmeans.layout import MODEL, layout
+from oddsmith._models.kmeans.points import Points
+from oddsmith._parts.base import Parts
 from oddsmith._records import require, saved
-from oddsmith._statistics.membership import Membership
-from oddsmith._statistics.moments import Moments, ratio
+from oddsmith._statistics.moments import ratio
 
 
 @saved("space")
@@ -37,23 +40,19 @@ class Space:
     """Each coordinate's mean in the first rows learnt, in the user's units; NaN if it was empty."""
 
     @classmethod
-    def learn(cls, frame: Frame, schema: Schema, weights: Floats, standardize: bool) -> tuple["Space", Points]:
-        """Return the space of these rows, which have weights above 0, and the rows as points in it."""
-        everyone = Membership.hard(np.zeros(len(weights), np.int32), weights, 1)
-        dense, parts = _layout(frame, schema, everyone)
-        space = cls(schema, dense, parts, np.empty(0), np.empty(0))
-        points = space._unscaled(frame)
-        if points.blank.all():
+    def learn(cls, data: Dataset[Weighted], schema: Schema, standardize: bool) -> tuple["Space", Parts[Cloud]]:
+        """Return the space of these rows, and the rows as points in it, kept for many passes."""
+        draft = cls(schema, *layout(data, schema), np.empty(0), np.empty(0))
+        unscaled = data.parts.map(lambda rows: Cloud(draft._unscaled(schema.align(rows.frame, MODEL)), rows.weights))
+        moments = unscaled.reduce(Cloud.moments, lambda parts: parts[0].merge(parts[1:]), "Measuring")
+        if not moments.weight.any():
             raise DataError(f"there is nothing to cluster by: every cell of {listing(schema.names)} is missing")
-        moments = points.sparse_moments(everyone.labels, weights, 1) if parts else Moments(*np.empty((3, 1, 0)))
-        if len(dense):
-            moments = side_by_side(Moments.of(points.dense, everyone), moments)
-        observed, factor = moments.weight[0] > 0, np.ones(points.width)
+        observed, factor = moments.weight[0] > 0, np.ones(moments.size)
         if standardize:
             inverse_sd = np.sqrt(ratio(moments.weight[0], moments.scatter[0])) * moments.varies()
-            factor = np.where(space.is_number, inverse_sd, factor)
-        space = replace(space, factor=factor * observed, mean=np.where(observed, moments.mean[0], np.nan))
-        return space, space._scaled(points)
+            factor = np.where(draft.is_number, inverse_sd, factor)
+        space = replace(draft, factor=factor * observed, mean=np.where(observed, moments.mean[0], np.nan))
+        return space, unscaled.map(lambda cloud: Cloud(space._scaled(cloud.points), cloud.weights)).kept()
 
     @property
     def owners(self) -> Indices:
@@ -128,24 +127,3 @@ class Space:
             require(columns.ndim == 1 and in_range, "a coordinate's column does not exist")
         require(self.factor.shape == self.mean.shape == self.owners.shape, "the coordinates and their units differ")
         require(((self.factor >= 0) & (self.factor < np.inf)).all(), "a coordinate's unit is negative or not finite")
-
-
-def _layout(frame: Frame, schema: Schema, everyone: Membership) -> tuple[Indices, tuple[SparsePart, ...]]:
-    """Return the dense columns, and the parts that cover the others."""
-
-    def of_kind(*kinds: Kind) -> Indices:
-        return np.flatnonzero([kind in kinds for kind in schema.kinds])
-
-    dense, parts = of_kind(Kind.NUMBER, Kind.DATE), list[SparsePart]()
-    if isinstance(frame, Matrix) and isinstance(frame.values, csr_array):
-        # Sparse distances expand the square, which is precise only while a column's mean is no larger than its sd.
-        stored = np.bincount(frame.values.indices, minlength=len(schema.names))[dense]
-        parts.append(SparseNumbers(dense[2 * stored <= frame.n_rows]))
-        dense = dense[2 * stored > frame.n_rows]
-    if len(categories := of_kind(Kind.CATEGORY, Kind.FLAG)):
-        indicators = Indicators.learn(Columns(frame, schema, categories), everyone)
-        if len(filled := np.unique(indicators.cell_of)) < len(categories):
-            indicators = Indicators.learn(Columns(frame, schema, categories[filled]), everyone)
-        parts.append(indicators)
-    parts += [WordWeights.learn(Columns(frame, schema, np.array([j])), everyone) for j in of_kind(Kind.TEXT)]
-    return dense, tuple(part for part in parts if len(part.cell_of))

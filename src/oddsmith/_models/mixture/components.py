@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +14,7 @@ from oddsmith._arrays import Floats, Indices
 from oddsmith._kernels.softmax import share_out
 from oddsmith._models.latent.emissions import Emissions, merged, take_rows
 from oddsmith._parallel import blocks, map_ordered
+from oddsmith._parts.base import Parts
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import Statistics, require_counts
 from oddsmith._statistics.membership import Membership
@@ -45,6 +48,29 @@ class Totals(NamedTuple):
     log_likelihood: float
     entropy: float
     """Of the rows' memberships, summed."""
+    n_rows: int
+    sizes: Floats
+    positions: Floats
+    """(K,) the sum of the rows' numbers, each times its weight in the component."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
+        starts = accumulate((part.n_rows for part in parts), initial=0)
+        moved = (p._replace(positions=p.positions + n * p.sizes) for p, n in zip(parts, starts, strict=False))
+        return cls._make(map(sum, zip(*moved, strict=True)))
+
+
+class _Expected(NamedTuple):
+    """The outcome of an E-step on some rows."""
+
+    objective: float
+    sizes: Floats
+    statistics: Sequence[Statistics]
+
+
+def _added(parts: Sequence[_Expected]) -> _Expected:
+    objectives, sizes, statistics = zip(*parts, strict=True)
+    return _Expected(sum(objectives), np.sum(sizes, axis=0), merged(statistics))
 
 
 @saved("components")
@@ -79,10 +105,16 @@ class Components:
         for wave in blocks(len(places), _WAVE):
             yield map_ordered(block, places[wave])
 
-    def step(self, rows: Rows, hard: bool = False) -> Step["Components"]:
+    def step(self, parts: Parts[Rows], hard: bool = False) -> Step["Components"]:
+        """One pass, and the M-step."""
+        found = parts.reduce(partial(self._expected, hard), _added)
+        after = Components(found.sizes, self.emissions.refitted(found.statistics))
+        return Step(self.emissions.log_prior() + found.objective, after, degenerate=after.emissions.collapsed)
+
+    def _expected(self, hard: bool, rows: Rows) -> _Expected:
         """Share out each block's rows and summarise them at once, so that no n x K table is ever held."""
 
-        def summarize(_: slice, part: Rows, scores: Floats) -> tuple[float, Floats, Sequence[Statistics]]:
+        def summarize(_: slice, part: Rows, scores: Floats) -> _Expected:
             if hard:
                 membership = Membership.hard(scores.argmax(axis=1).astype(np.int32), part.weights, len(self.sizes))
                 log_totals = scores.max(axis=1)
@@ -90,19 +122,12 @@ class Components:
                 share_out(scores, part.weights, log_totals := np.empty(len(part)))
                 membership = Membership.soft(scores)
             statistics = self.emissions.summarize(part.batches, membership)
-            return _weighted_sum(part.weights, log_totals), membership.totals(), statistics
+            return _Expected(_weighted_sum(part.weights, log_totals), membership.totals(), statistics)
 
-        objective, sizes = self.emissions.log_prior(), np.zeros_like(self.sizes)
-        statistics: list[Sequence[Statistics]] = []
+        found: list[_Expected] = []
         for wave in self._waves(summarize, rows):
-            objectives, totals, parts = zip(*wave, strict=True)
-            objective, sizes, statistics = (
-                objective + sum(objectives),
-                sizes + sum(totals),
-                [merged([*statistics, *parts])],
-            )
-        after = Components(sizes, self.emissions.refitted(statistics[0]))
-        return Step(objective, after, degenerate=after.emissions.collapsed)
+            found = [_added([*found, *wave])]
+        return found[0]
 
     def posterior(self, rows: Rows, take: Callable[[slice, Floats, Floats], Result]) -> list[Result]:
         """Call `take` with each block's place, (n, K) memberships and log densities less the log bases.
@@ -121,18 +146,20 @@ class Components:
         found = np.concatenate(self.posterior(rows, lambda place, shares, log_totals: log_totals))
         return found + self.emissions.log_bases(rows.batches)
 
-    def ordered(self, rows: Rows) -> tuple["Components", Totals]:
+    def ordered(self, parts: Parts[Rows]) -> tuple["Components", Totals]:
         """Put the largest first, and of equals the one whose rows come first. The totals lack the log bases."""
+        totals = parts.reduce(self._totals, Totals.joined)
+        order = np.lexsort((totals.positions, -self.weights.round(9)))
+        return Components(self.sizes[order], self.emissions.regrouped(order)), totals
 
-        def total(place: slice, shares: Floats, log_totals: Floats) -> tuple[float, float, Floats]:
+    def _totals(self, rows: Rows) -> Totals:
+        def total(place: slice, shares: Floats, log_totals: Floats) -> Totals:
             weights = rows.weights[place]
             entropy = _weighted_sum(weights, np.einsum("nk->n", entr(shares)))
-            positions = np.einsum("n,nk->k", weights * np.arange(place.start, place.stop), shares)
-            return _weighted_sum(weights, log_totals), entropy, positions
+            sizes, positions = (np.einsum("n,nk->k", w, shares) for w in (weights, weights * np.arange(len(weights))))
+            return Totals(_weighted_sum(weights, log_totals), entropy, len(weights), sizes, positions)
 
-        likelihoods, entropies, positions = zip(*self.posterior(rows, total), strict=True)
-        order = np.lexsort((np.sum(positions, axis=0), -self.weights.round(9)))
-        return Components(self.sizes[order], self.emissions.regrouped(order)), Totals(sum(likelihoods), sum(entropies))
+        return Totals.joined(self.posterior(rows, total))
 
     def _check(self) -> None:
         require_counts(self.sizes, (self.sizes.size,), "the components' sizes")

@@ -1,19 +1,20 @@
 """Fitting a mixture for each number of components, and choosing among them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from oddsmith._algorithms.em import Fit, maximise
 from oddsmith._arrays import Floats
+from oddsmith._data.dataset import Dataset
 from oddsmith._errors import DataError, counted
-from oddsmith._models.latent.emissions import Emissions
+from oddsmith._models.datasets import Weighted
 from oddsmith._models.latent.starts import seeds
-from oddsmith._models.mixture.components import Components, Rows
-from oddsmith._models.product import Product
+from oddsmith._models.mixture.components import Components
+from oddsmith._models.mixture.training import Training
+from oddsmith._parts.base import Whole
 from oddsmith._records import saved
 from oddsmith._statistics.membership import Membership
 
@@ -36,6 +37,7 @@ class Candidate:
         icl: BIC plus twice the entropy of the memberships, which favours components that stand apart.
         aic: -2 log likelihood + 2 p.
         held_out: The log likelihood of all rows, each scored by a fit without it; only if that is the criterion.
+            With over 60,000 rows it is estimated from a sample.
         converged: Whether EM did.
         collapsed: Whether a variance fell to its floor, which makes the likelihood meaningless.
         chosen: Whether this is the model.
@@ -55,19 +57,6 @@ class Candidate:
     near_tie: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Rows that are read and checked, with what all their fits share."""
-
-    pooled: Emissions
-    rows: Rows
-
-    @classmethod
-    def of(cls, product: Product, batches: Sequence[Any], weights: Floats) -> "Training":
-        pooled = Emissions.pooled(product, batches, weights)
-        return cls(pooled, Rows(pooled.align(batches), weights))
-
-
 @dataclass(frozen=True)
 class Search:
     hard: bool
@@ -76,57 +65,74 @@ class Search:
     tol: float
     seed: int
 
-    def fit(self, training: Training, k: int, start: Membership | None = None) -> Fit[Components]:
-        """Each k has its own random stream, so its fit does not depend on which others are tried."""
-        pooled, rows = training.pooled, training.rows
-        if start is None:
-            rng = np.random.default_rng([self.seed, k])
-            rough = seeds(pooled, rows.batches, rows.weights, k, self.n_init if k > 1 else 1, rng)
-            starts = (Components(*seed).step(rows, self.hard).parameters for seed in rough)
-        else:
-            starts = (Components(s.totals(), pooled.refitted(pooled.summarize(rows.batches, s))) for s in [start])
+    def _climb(self, training: Training, starts: Iterable[Components], k: int) -> Fit[Components]:
         return maximise(
             starts,
-            lambda components: components.step(rows, self.hard),
+            lambda components: components.step(training.parts, self.hard),
             max_iter=self.max_iter,
             tol=self.tol,
-            scale=float(rows.weights.sum()),
+            scale=training.weight,
             description=f"Fitting {counted(k, 'component')}",
         )
 
-    def held_out(self, training: Training, ks: Sequence[int]) -> Floats:
+    def _from_given(self, training: Training, start: Membership) -> Fit[Components]:
+        pooled = training.pooled
+        emissions = pooled.refitted(pooled.summarize(training.parts.first.batches, start))
+        return self._climb(training, [Components(start.totals(), emissions)], start.n_groups)
+
+    def _from_seeds(self, held: Training, k: int) -> Fit[Components]:
+        """Each k has its own random stream, so its fit does not depend on which others are tried."""
+        rows, rng = held.parts.first, np.random.default_rng([self.seed, k])
+        rough = seeds(held.pooled, rows.batches, rows.weights, k, self.n_init if k > 1 else 1, rng)
+        return self._climb(held, (Components(*seed).step(held.parts, self.hard).parameters for seed in rough), k)
+
+    def _fit(self, training: Training, sample: Training, k: int) -> Fit[Components]:
+        """The starts compete on the sample, and the best goes on over all the rows."""
+        tried = self._from_seeds(sample, k)
+        if sample is training:
+            return tried
+        found, factor = tried.parameters, training.weight / sample.weight
+        sizes = found.sizes * factor + training.weight / training.n_rows
+        start = Components(sizes, training.pooled.widened(found.emissions, factor, training.n_rows))
+        fit = self._climb(training, [start.step(training.parts, self.hard).parameters], k)
+        record = replace(tried.convergence, history=fit.convergence.history, stop=fit.convergence.stop)
+        return replace(fit, convergence=record)
+
+    def _held_out(self, sample: Training, ks: Sequence[int]) -> Floats:
         """Return each row's log density under each k, from fits on the other folds."""
-        rows, scores = training.rows, np.empty((len(ks), len(training.rows)))
+        rows, scores = sample.parts.first, np.empty((len(ks), sample.n_rows))
         if len(rows) < _FOLDS:
             raise DataError(f'criterion="held_out" needs at least {_FOLDS} rows, but there are {len(rows)}')
         folds = np.random.default_rng(self.seed).permutation(len(rows)) % _FOLDS
         for fold in range(_FOLDS):
             train, test = rows[np.flatnonzero(folds != fold)], rows[np.flatnonzero(folds == fold)]
-            others = Training.of(training.pooled.product, train.batches, train.weights)
+            others = Training.of(sample.pooled.product, Whole(train))
             for line, k in zip(scores, ks, strict=True):
-                line[folds == fold] = self.fit(others, k).parameters.log_densities(test)
+                line[folds == fold] = self._from_seeds(others, k).parameters.log_densities(test)
         return scores
 
     def choose(
-        self, training: Training, ks: Sequence[int], criterion: str, start: Membership | None
+        self, training: Training, data: Dataset[Weighted], ks: Sequence[int], criterion: str, start: Membership | None
     ) -> tuple[Fit[Components], tuple[Candidate, ...]]:
         """Return the best fit, in its lasting order, and the table of them all. A tie goes to the smaller."""
-        rows, fits, table = training.rows, [], []
-        base, n_rows = training.pooled.product.log_base(rows.batches, rows.weights), float(rows.weights.sum())
-        scores = self.held_out(training, ks) if criterion == "held_out" else None
+        sample = training.sampled(data) if start is None or criterion == "held_out" else training
+        base, n_rows, fits, table = training.log_base, training.weight, [], []
+        # Held-out scores are of the sample, and are scaled up to stand for all the rows.
+        weights = sample.parts.first.weights
+        scores = self._held_out(sample, ks) * (n_rows / sample.weight) if criterion == "held_out" else None
         for i, k in enumerate(ks):
-            fit = self.fit(training, k, start)
-            components, totals = fit.parameters.ordered(rows)
+            fit = self._fit(training, sample, k) if start is None else self._from_given(training, start)
+            components, totals = fit.parameters.ordered(training.parts)
             fits.append(replace(fit, parameters=components))
             total, p = totals.log_likelihood + base, components.n_parameters
             bic, aic = p * math.log(max(n_rows, 1.0)) - 2 * total, 2 * p - 2 * total
-            held_out = None if scores is None else float((scores[i] * rows.weights).sum())
+            held_out = None if scores is None else float((scores[i] * weights).sum())
             icl, converged = bic + 2 * totals.entropy, fit.convergence.converged
             table.append(Candidate(k, total, p, bic, icl, aic, held_out, converged, fit.degenerate))
         losses = [getattr(line, criterion) * (1 if scores is None else -1) for line in table]
         best = min(range(len(ks)), key=lambda i: (table[i].collapsed, losses[i]))
         for i, line in enumerate(table):
-            near = _NEAR[criterion] if scores is None else _standard_error(scores[i], scores[best], rows.weights)
+            near = _NEAR[criterion] if scores is None else _standard_error(scores[i], scores[best], weights)
             is_tie = i != best and line.collapsed == table[best].collapsed and losses[i] - losses[best] <= near
             table[i] = replace(line, chosen=i == best, near_tie=is_tie)
         return fits[best], tuple(table)

@@ -1,6 +1,6 @@
 """The `Mixture` estimator."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -12,22 +12,25 @@ from oddsmith._arrays import Floats, Indices
 from oddsmith._data.frames import Frame, as_frame
 from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import as_weights
-from oddsmith._errors import DataError, counted, warn
+from oddsmith._data.partitions import by_partition, summed
+from oddsmith._errors import OptionError, counted, warn
 from oddsmith._models.assignment import Choices
+from oddsmith._models.datasets import Weighted, weighted_rows
 from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.evidence import spell_cell
 from oddsmith._models.iterative import FittedByEM
-from oddsmith._models.latent.emissions import unlabelled_product
 from oddsmith._models.latent.filling import filled
 from oddsmith._models.latent.profiles import Profile, profiles
 from oddsmith._models.latent.sizes import given_membership, sizes_to_try
 from oddsmith._models.mixture.components import Components, Result, Rows
 from oddsmith._models.mixture.doubts import point_out_doubts
-from oddsmith._models.mixture.fitting import CRITERIA, Candidate, Search, Training
+from oddsmith._models.mixture.fitting import CRITERIA, Candidate, Search
 from oddsmith._models.mixture.state import State
+from oddsmith._models.mixture.training import Training
 from oddsmith._models.sequence_columns import with_sequences
 from oddsmith._options import choice, generator, number, whole
 from oddsmith._parallel import threads
+from oddsmith._statistics.membership import Membership
 from oddsmith.families import Family
 
 
@@ -79,7 +82,7 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
         """Find the components. `y` is ignored, and a row's weight is how many times it counts.
 
         Args:
-            start: Each row's component, from 0, or (n, K) memberships: the one start to use.
+            start: Each row's component, from 0, or (n, K) memberships: the one start to use. Not for Dask collections.
         """
         criterion = choice("criterion", self.criterion, CRITERIA)
         search = Search(
@@ -89,19 +92,16 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
             number("tol", self.tol),
             int(generator(self.random_state).integers(2**63)),
         )
-        frame = as_frame(with_sequences(X, self.family))
-        weights = as_weights(sample_weight, frame.n_rows)
-        if not len(kept := np.flatnonzero(weights)):
-            raise DataError("every sample_weight is zero, which leaves no rows")
-        ks = sizes_to_try("n_components", self.n_components, len(kept))
-        membership = None if start is None else given_membership(start, weights, ks)[kept]
-        if len(kept) < frame.n_rows:
-            frame, weights = frame.take(kept), weights[kept]
         with threads(self.n_jobs):
-            product = unlabelled_product(frame, self.family)
-            fit, table = search.choose(Training.of(product, product.read(frame), weights), ks, criterion, membership)
+            data = weighted_rows(X, sample_weight, partial(with_sequences, choices=self.family))
+            if start is not None and not data.in_memory:
+                raise OptionError("start has a value for every row, so it needs the rows in memory; leave it out")
+            data = data.held_if_small()
+            ks = sizes_to_try("n_components", self.n_components, data.n_rows)
+            membership = None if start is None else _given(start, sample_weight, data.head, ks)
+            fit, table = search.choose(Training.read(data, self.family), data, ks, criterion, membership)
         fit.convergence.warn_if_unfinished("EM", search.tol)
-        point_out_doubts(fit.parameters, table, len(kept))
+        point_out_doubts(fit.parameters, table, data.n_rows)
         self._state = State(fit.parameters, fit.convergence, criterion, table)
         return self
 
@@ -137,6 +137,7 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
             )
         return list(results)
 
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Return the (n, K) memberships: the probability that each row came from each component."""
         with threads(self.n_jobs):
@@ -145,23 +146,32 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
             self._from_memberships(rows, out.__setitem__)
         return out
 
+    @by_partition
     def predict(self, X: Any) -> Indices:
         """Return each row's likeliest component."""
         with threads(self.n_jobs):
             return np.concatenate(self._from_memberships(self._rows(X), lambda _, shares: shares.argmax(axis=1)))
 
+    @by_partition
     def score_samples(self, X: Any) -> Floats:
         """Return the log density of each row's observed cells, in nats. The lowest are the anomalies."""
         with threads(self.n_jobs):
             return self._components.log_densities(self._rows(X))
 
+    @summed
     def log_likelihood(self, X: Any) -> float:
         """Return the total of `score_samples`."""
         return float(self.score_samples(X).sum())
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean of `score_samples`."""
-        return float(self.score_samples(as_frame(with_sequences(X, self.family))).mean())
+        total, n_rows = self._total_and_count(X)
+        return float(total / n_rows)
+
+    @summed
+    def _total_and_count(self, X: Any) -> Floats:
+        scores = self.score_samples(as_frame(with_sequences(X, self.family)))
+        return np.array([scores.sum(), len(scores)])
 
     def impute(self, X: Any) -> Any:
         """Return a copy with missing cells filled in from the rest of their row.
@@ -247,3 +257,10 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
         """The columns that play no part, each with the reason: "id" (or ignored) or "constant"."""
         columns = enumerate(zip(self._schema.names, self._schema.kinds, strict=True))
         return {n: "id" if k is Kind.ID else "constant" for j, (n, k) in columns if k is Kind.ID or j in self._unused}
+
+
+def _given(start: Any, sample_weight: Any, rows: Weighted, ks: Sequence[int]) -> Membership:
+    """`start` also covers the rows of weight 0, which `rows` lacks."""
+    is_one_each = np.ndim(sample_weight) == 1
+    weights = as_weights(sample_weight, len(sample_weight)) if is_one_each else rows.weights
+    return given_membership(start, weights, ks)[np.flatnonzero(weights)]

@@ -15,6 +15,7 @@ from oddsmith._models.mixture.components import Rows as MixtureRows
 from oddsmith._models.naive_bayes.counts import ClassCounts
 from oddsmith._models.naive_bayes.tuning import Rows
 from oddsmith._models.product import Block, Product
+from oddsmith._parts.base import Whole
 from oddsmith._statistics.base import Statistics
 from oddsmith._statistics.membership import Membership
 from oddsmith.families import Family, Text
@@ -47,7 +48,7 @@ def count_all(product: Product, target: Target, rows: Rows, unlabelled_weight: f
     pooled = Emissions.pooled(replace(product, blocks=blocks), rows.batches, weights)
 
     def step(current: Components) -> Step[Components]:
-        shared, scores = current.step(unlabelled), np.tile(log(current.weights), (len(labels), 1))
+        shared, scores = current.step(Whole(unlabelled)), np.tile(log(current.weights), (len(labels), 1))
         current.emissions.add_log_density(known.batches, scores)
         objective = shared.objective + float(np.sum(labels.weights * scores[np.arange(len(labels)), labels.labels]))
         statistics = merged(

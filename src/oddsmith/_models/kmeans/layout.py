@@ -1,0 +1,73 @@
+"""The pass that finds the coordinates: which labels and words occur, and which columns are mostly zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from oddsmith._arrays import Indices
+from oddsmith._data.columns import Columns
+from oddsmith._data.dataset import Dataset
+from oddsmith._data.kinds import Kind
+from oddsmith._data.matrix import Matrix
+from oddsmith._data.schema import Schema
+from oddsmith._models.datasets import Weighted
+from oddsmith._models.kmeans.coordinates import Indicators, SparseNumbers, SparsePart, WordWeights
+from oddsmith._statistics.census import TermCensus, count_labels, merge_labels
+from oddsmith._statistics.levels import LevelCounts
+
+MODEL = "KMeans"
+
+
+@dataclass(frozen=True, eq=False)
+class _Census:
+    n_rows: int
+    weight: float
+    lightest: float
+    stored: Indices
+    """How many cells of each column are stored."""
+    labels: LevelCounts | None
+    terms: Sequence[TermCensus]
+
+
+def _count(schema: Schema, rows: Weighted) -> _Census:
+    frame, weights, width = schema.align(rows.frame, MODEL), rows.weights, len(schema.names)
+    stored, labels = np.full(width, rows.n_rows), None
+    if isinstance(frame, Matrix) and isinstance(frame.values, csr_array):
+        stored = np.bincount(frame.values.indices, minlength=width)
+    if len(categories := schema.positions(Kind.CATEGORY, Kind.FLAG)):
+        labels = count_labels(Columns(frame, schema, categories).levels(), weights)
+    terms = [WordWeights.count(Columns(frame, schema, j), weights) for j in schema.positions(Kind.TEXT)[:, None]]
+    return _Census(rows.n_rows, float(weights.sum()), float(weights.min()), stored, labels, terms)
+
+
+def _merged(schema: Schema, parts: Sequence[_Census]) -> _Census:
+    labels = [part.labels for part in parts if part.labels is not None]
+    categories = [schema.names[j] for j in schema.positions(Kind.CATEGORY, Kind.FLAG)]
+    texts = enumerate(schema.positions(Kind.TEXT))
+    return _Census(
+        sum(part.n_rows for part in parts),
+        sum(part.weight for part in parts),
+        min(part.lightest for part in parts),
+        np.sum([part.stored for part in parts], axis=0),
+        merge_labels(labels, categories) if labels else None,
+        [TermCensus.merged([part.terms[i] for part in parts], schema.names[j]) for i, j in texts],
+    )
+
+
+def layout(data: Dataset[Weighted], schema: Schema) -> tuple[Indices, tuple[SparsePart, ...]]:
+    """Return the dense columns, and the parts that cover the others."""
+    dense, first = schema.positions(Kind.NUMBER, Kind.DATE), data.head.frame
+    if len(dense) + schema.kinds.count(Kind.ID) == len(schema.kinds) and not getattr(first, "is_sparse", False):
+        return dense, ()
+    census = data.parts.reduce(partial(_count, schema), partial(_merged, schema), "Counting")
+    # Sparse distances expand the square, which is precise only while a column's mean is no larger than its sd.
+    is_sparse = 2 * census.stored[dense] <= census.n_rows
+    parts: list[SparsePart] = [SparseNumbers(dense[is_sparse])]
+    if census.labels is not None:
+        parts.append(Indicators.learn(schema.positions(Kind.CATEGORY, Kind.FLAG), census.labels))
+    for j, terms in zip(schema.positions(Kind.TEXT).tolist(), census.terms, strict=True):
+        parts.append(WordWeights.learn(j, terms, census.weight, census.lightest))
+    return dense[~is_sparse], tuple(part for part in parts if len(part.cell_of))
