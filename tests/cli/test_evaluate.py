@@ -60,8 +60,9 @@ def test_unseen_labels_are_named_and_count_as_wrong(run, customers, customer_mod
 
 
 def test_labels_that_are_absent_or_all_unknown_are_refused(run, customers, customer_model, write_csv):
-    file = write_csv("a.csv", [{("result" if k == "outcome" else k): v for k, v in row.items()} for row in customers])
-    absent, unknown = run("evaluate", customer_model, file), run("evaluate", customer_model, file, "--target", "city")
+    renamed = [{("result" if k == "outcome" else k): v for k, v in row.items()} | {"tier": "gold"} for row in customers]
+    file = write_csv("a.csv", renamed)
+    absent, unknown = run("evaluate", customer_model, file), run("evaluate", customer_model, file, "--target", "tier")
     assert (absent.status, unknown.status) == (1, 1)
     assert "--target" in absent.err
     assert "none of the labels" in unknown.err

@@ -9,8 +9,8 @@ from sklearn.base import ClassifierMixin
 
 from oddsmith._arrays import Floats
 from oddsmith._data.frames import Frame, as_frame
-from oddsmith._data.labels import Label, Target
-from oddsmith._data.partitions import by_partition
+from oddsmith._data.labels import Label, Target, as_weights
+from oddsmith._data.partitions import as_parts, by_partition, is_dask
 from oddsmith._errors import OptionError, listing, quote
 from oddsmith._models.additive import Additive
 from oddsmith._models.estimator import TableEstimator
@@ -72,6 +72,18 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Return each row's most probable class. A tie goes to the first in `classes_`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy: the weighted share of rows whose class is predicted."""
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+
+        def tally(part: tuple[Any, ...]) -> Floats:
+            weights = as_weights(part[2], len(part[1]))
+            return np.array([self.score(*part) if weights.any() else 0.0, 1.0]) * weights.sum()
+
+        right, total = as_parts(X, y=y, sample_weight=sample_weight).reduce(tally, lambda parts: np.sum(parts, axis=0))
+        return float(right / total)
 
     @by_partition
     def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
