@@ -84,7 +84,7 @@ def test_standardised_k_means_speaks_the_users_units(run, penguins, saved):
     np.testing.assert_allclose(centres[MEASURED], table[MEASURED].groupby(rows["cluster"]).mean())
     assert (rows["distance"] ** 2).sum() == pytest.approx(shown["inertia"])
     np.testing.assert_allclose(rows["distance"], rows.filter(like="distance_").min(axis=1))
-    raw = run("cluster", penguins, "--method", "kmeans", "--k", 3, "--no-standardize", "--batch-size", 99, "--json")
+    raw = run("cluster", penguins, "--method", "kmeans", "--k", 3, "--no-standardize", "--mini-batch", 99, "--json")
     assert raw.json["inertia"] > 1e6
     assert "standardised" not in raw.err
 

@@ -1,12 +1,13 @@
 """How far clusters agree with known labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith import information
 from oddsmith._arrays import Codes, Floats
-from oddsmith._data.labels import Label, Labels
+from oddsmith._data.labels import Label, Labels, Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,17 @@ class Agreement:
         rows, labels = known.codes >= 0, known.target.classes
         cells = clusters[rows].astype(np.int64) * len(labels) + known.codes[rows]
         counts = np.bincount(cells, weights[rows], n_clusters * len(labels)).astype(np.float64)
-        return cls(labels, counts.reshape(n_clusters, -1))
+        return cls(labels, counts.reshape(n_clusters, len(labels)))
+
+    @classmethod
+    def merged(cls, parts: Sequence["Agreement"]) -> "Agreement":
+        if not (labels := [label for part in parts for label in part.labels]):
+            return parts[0]
+        target = Target((labels[0],), "--compare").extended(labels)
+        counts = np.zeros((len(parts[0].counts), len(target.classes)))
+        for part in parts:
+            counts[:, target.find(part.labels)] += part.counts
+        return cls(target.classes, counts)
 
     @property
     def adjusted_rand_index(self) -> float:

@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from oddsmith._cli.checkpoint_flags import resumable
-from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Weight, reads_data
+from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, Weight, streams_data
 from oddsmith._cli.sizes import parse_sizes
 from oddsmith._cli.terminal import say, say_json
-from oddsmith._errors import DataError, OptionError, counted, listing, quote
+from oddsmith._errors import OptionError, listing
 from oddsmith._progress import note, task
 
 if TYPE_CHECKING:
-    from oddsmith._arrays import Floats
-    from oddsmith._data.cells import Cells
-    from oddsmith._data.labels import Labels
-    from oddsmith._data.table import Table
+    from oddsmith._data.dataset import Dataset
+    from oddsmith._models.datasets import Weighted
 
 
 class Method(StrEnum):
@@ -38,7 +36,7 @@ class Covariance(StrEnum):
     SPHERICAL = "spherical"
 
 
-@reads_data
+@streams_data
 @resumable
 def cluster(
     data: Data,
@@ -49,7 +47,7 @@ def cluster(
     criterion: Annotated[Criterion | None, Option(help="What chooses a mixture's k; bic by default.")] = None,
     covariance: Annotated[Covariance | None, Option(help="Of a mixture's numbers; full by default.")] = None,
     own_units: Annotated[bool, Option("--no-standardize", help="Let k-means measure in the data's units.")] = False,
-    batch_size: Annotated[int | None, Option(min=1, metavar="N", help="Use mini-batch k-means.")] = None,
+    mini_batch: Annotated[int | None, Option(min=1, metavar="N", help="Move k-means centres every N rows.")] = None,
     starts: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Random starts for each k.")] = 10,
     max_iter: Annotated[int | None, Option(min=1, metavar="N", help="The most iterations of one start.")] = None,
     weight: Weight = None,
@@ -68,38 +66,36 @@ def cluster(
         ("--criterion", criterion, Method.MIXTURE),
         ("--covariance", covariance, Method.MIXTURE),
         ("--no-standardize", own_units, Method.KMEANS),
-        ("--batch-size", batch_size, Method.KMEANS),
+        ("--mini-batch", mini_batch, Method.KMEANS),
     ):
         if given and method is not owner:
             raise OptionError(f"{flag} needs --method {owner}")
     if str(output) == "-":
         raise OptionError("a model cannot go to standard output; give -o a file name")
 
-    from oddsmith._cli import inputs
+    from oddsmith._cli import cluster_inputs, inputs
     from oddsmith._cli.views import agreement, classifier, clusters
-    from oddsmith._data.labels import as_weights
     from oddsmith._files.archive import save
-    from oddsmith._selection.agreement import Agreement
+    from oddsmith._files.batches import Tables
 
     inputs.refuse_overwriting(output, data)
     roles = [name for name in (compare, weight) if name is not None]
-    table = inputs.read(data, reading, roles)
-    if not table.n_rows:
-        raise DataError(f"there are no rows below the column names in {', '.join(data)}")
-    known_cells, weight_cells = (
-        None if c is None else table.cells(inputs.position(c, table)) for c in (compare, weight)
-    )
-    weights = as_weights(None if weight_cells is None else inputs.weights_of(weight_cells), table.n_rows)
-    known = None if known_cells is None else _known_labels(known_cells, weights)
+    # Mini-batches are drawn from all the rows, so they read all of the data whatever its size.
+    tables = Tables.whole(inputs.read(data, reading, roles)) if mini_batch else inputs.read_parts(data, reading, roles)
+    table = tables.first
+    known, weights = (None if name is None else inputs.position(name, table) for name in (compare, weight))
+    rows = cluster_inputs.weighted(tables, weights, data)
+    if known is not None:
+        cluster_inputs.check_known(rows, known)
     # Columns with a role stay in the model as ignored ones, so that a file without a header keeps its layout.
-    chosen = inputs.choices(table, reading) | {cells.name: "ignore" for cells in (known_cells, weight_cells) if cells}
+    chosen = inputs.choices(table, reading) | {table.names[j]: "ignore" for j in (known, weights) if j is not None}
     options = {"n_init": starts, "random_state": seed} | ({} if max_iter is None else {"max_iter": max_iter})
     if method is Method.KMEANS:
-        model = _kmeans(sizes, chosen, standardize=not own_units, batch_size=batch_size, **options)
+        model = _kmeans(sizes, chosen, standardize=not own_units, batch_size=mini_batch, **options)
     else:
-        model = _mixture(sizes, table, chosen, covariance, criterion or Criterion.BIC, **options)
-    model.fit(table, sample_weight=weights)
-    inputs.point_out_near_duplicates(model, table)
+        model = _mixture(sizes, rows, chosen, covariance, criterion or Criterion.BIC, **options)
+    model.fit(rows)
+    inputs.point_out_near_duplicates(model, rows.in_view.frame)
     classifier.note_left_out(model, [*chosen, *table.declared])
     if method is Method.KMEANS and not own_units:
         _note_standardised(model)
@@ -108,28 +104,18 @@ def cluster(
             save(model, output)
     else:
         note("the model was not saved; add -o MODEL to keep it, and to label rows with oddsmith predict")
-    result = clusters.as_json(model, top) | {"rows": table.n_rows}
-    scored = None if known is None else Agreement.of(model.predict(table), result["k"], known, weights)
+    result = clusters.as_json(model, top) | {"rows": rows.n_rows}
+    scored = None if known is None else cluster_inputs.agreement_with(model, result["k"], rows, known)
+    name = "" if known is None else table.names[known]
     if as_json:
-        say_json(result | ({"compare": agreement.as_json(scored, known_cells.name)} if scored and known_cells else {}))
+        say_json(result | ({"compare": agreement.as_json(scored, name)} if scored else {}))
         return
     clusters.say_model(model, top)
-    if scored and known_cells:
-        agreement.say_agreement(scored, known_cells.name)
+    if scored:
+        agreement.say_agreement(scored, name)
     if output is not None:
         say()
         say(f"Saved {output}")
-
-
-def _known_labels(cells: "Cells", weights: "Floats") -> "Labels":
-    from oddsmith._data.labels import labels_of
-
-    known = labels_of(cells, None)
-    if not weights[known.codes >= 0].any():
-        raise DataError(f"no row has a value of {quote(cells.name)} to compare the clusters with")
-    if unlabelled := int((known.codes < 0).sum()):
-        note(f"--compare leaves out {counted(unlabelled, 'row')} with no value of {quote(cells.name)}")
-    return known
 
 
 def _note_standardised(model: Any) -> None:
@@ -146,7 +132,7 @@ def _kmeans(sizes: int | list[int], chosen: dict[str, Any], **options: Any) -> A
 
 def _mixture(
     sizes: int | list[int],
-    table: "Table",
+    rows: "Dataset[Weighted]",
     chosen: dict[str, Any],
     covariance: Covariance | None,
     criterion: Criterion,
@@ -154,11 +140,12 @@ def _mixture(
 ) -> Any:
     from oddsmith._data.kinds import Kind
     from oddsmith._models.assignment import assign
+    from oddsmith._models.datasets import opening
     from oddsmith._models.mixture.model import Mixture
     from oddsmith.families import MultivariateGaussian
 
     if covariance is not None:
-        schema, families = assign(table, chosen or None)
+        schema, families = assign(opening(rows), chosen or None)
         numeric = [j for j, kind in enumerate(schema.kinds) if kind in (Kind.NUMBER, Kind.DATE) and j not in families]
         if not numeric:
             raise OptionError(f"--covariance is for numbers, and none is left among {listing(schema.names)}")

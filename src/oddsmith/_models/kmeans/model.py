@@ -1,7 +1,7 @@
 """The `KMeans` estimator."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,33 +13,18 @@ from oddsmith._data.dataset import Dataset
 from oddsmith._data.frames import Frame, as_frame
 from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import as_weights
-from oddsmith._data.matrix import Matrix
 from oddsmith._data.partitions import by_partition, is_dask, summed
-from oddsmith._data.schema import Schema
-from oddsmith._data.table import Table
-from oddsmith._errors import LimitError, OptionError, counted, quote, warn
-from oddsmith._models.assignment import assign
-from oddsmith._models.datasets import Weighted, opening, weighted_rows
+from oddsmith._models.datasets import weighted_rows
 from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.iterative import FittedByEM
-from oddsmith._models.kmeans.clouds import Cloud, Clusters
+from oddsmith._models.kmeans import fitting
 from oddsmith._models.kmeans.describing import cluster_profiles, guesses
-from oddsmith._models.kmeans.iterations import Climber
-from oddsmith._models.kmeans.layout import MODEL
-from oddsmith._models.kmeans.points import Assignment, Points
-from oddsmith._models.kmeans.search import Search
 from oddsmith._models.kmeans.silhouettes import Candidate
-from oddsmith._models.kmeans.space import Space
 from oddsmith._models.kmeans.state import State
 from oddsmith._models.latent.filling import filled
 from oddsmith._models.latent.profiles import Profile
-from oddsmith._models.latent.sizes import sizes_to_try
-from oddsmith._options import choice, generator, number, switch, whole
+from oddsmith._options import whole
 from oddsmith._parallel import threads
-from oddsmith._progress import note
-
-MOST_CLUSTERS = 100_000
-MOST_CENTRE_CELLS = 50_000_000
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, FittedByEM, TableEstimator):
@@ -96,91 +81,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. A row's weight is how many times it counts; `y` is ignored."""
-        standardize = switch("standardize", self.standardize)
         with threads(self.n_jobs):
-            X = X if is_dask(X) or isinstance(X, Dataset) else as_frame(X)
-            data = weighted_rows(X, sample_weight)
-            if self.batch_size is not None and not data.in_memory:
-                raise OptionError("batch_size shuffles all the rows, so it needs them in memory; leave it out")
-            space, parts = Space.learn(data, self._new_schema(opening(data)), standardize)
-            climber = Climber.of(parts, space.origin)
-            search = self._search(space, climber)
-            fit, candidates = search.best(self._sizes(climber))
-            found = self._give_out(X, data, space, climber, fit.parameters)
-        sizes, inertia = climber.sizes(found), found.inertia
-        fit.convergence.warn_if_unfinished("k-means", search.tol)
-        if (filled := np.count_nonzero(sizes)) < len(sizes):
-            reason = "the fit stopped early" if inertia else "there are no more different rows than that"
-            warn(f"only {filled:,} of the {len(sizes):,} clusters got any rows, since {reason}")
-        if len(candidates) > 1 and candidates[-1].chosen:
-            note(f"the best number of clusters, {len(sizes)}, is the largest that was tried; more may do better")
-        self._state = State(
-            space, fit.parameters, found.moments, sizes, inertia, standardize, fit.convergence, candidates
-        )
-        return self
-
-    def _give_out(self, X: Any, data: Dataset[Weighted], space: Space, climber: Climber, centres: Floats) -> Clusters:
-        """Make the last pass of a fit, which for rows in memory also sets `labels_`."""
-        vars(self).pop("labels_", None)
-        if not data.in_memory:
-            if climber.n_blank:
-                warn(f"put {counted(climber.n_blank, 'row')} with no usable cell in the first cluster")
-            return climber.clusters(centres, sized=True)
-        cloud, frame = climber.parts.first, data.head.frame if isinstance(X, Dataset) else X
-        if frame.n_rows == data.n_rows:
-            assigned = _assign(cloud.points, centres, cloud.weights, frame)
-            self.labels_ = assigned.labels
-            return cloud.summary(assigned, sized=True)
-        # Rows of weight 0 get a label too.
-        points = space.read(space.schema.align(frame, MODEL, space.unused))
-        self.labels_ = _assign(points, centres, np.ones(frame.n_rows), frame).labels
-        return climber.clusters(centres, sized=True)
+            return self._learn(partial(fitting.fit, self), X if _is_in_parts(X) else as_frame(X), sample_weight)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Codes:
         """Fit, and return each row's cluster."""
         self.fit(X, sample_weight=sample_weight)
         return self.predict(X) if is_dask(X) else self.labels_
-
-    def _new_schema(self, frame: Frame) -> Schema:
-        schema, families = assign(frame, self.columns)
-        if families:
-            j, family = next(iter(families.items()))
-            raise OptionError(
-                f"k-means has no families, so {quote(schema.names[j])} cannot be {family!r}; "
-                "give it a kind: number, category, flag, date, text or ignore"
-            )
-        return schema
-
-    def _sizes(self, climber: Climber) -> list[int]:
-        sizes = sizes_to_try("n_clusters", self.n_clusters, climber.n_rows, MOST_CLUSTERS)
-        if sizes[-1] * len(climber.mean) > MOST_CENTRE_CELLS:
-            raise LimitError(
-                f"{sizes[-1]:,} centres of {len(climber.mean):,} coordinates are more than the limit of "
-                f"{MOST_CENTRE_CELLS:,} numbers; use fewer clusters, or leave out columns with many different values"
-            )
-        return sizes
-
-    def _search(self, space: Space, climber: Climber) -> Search:
-        return Search(
-            climber,
-            space.user_order,
-            choice("init", self.init, ("k-means++", "random")) if isinstance(self.init, str) else self._given(space),
-            whole("n_init", self.n_init, 1, 10_000),
-            whole("max_iter", self.max_iter, 1),
-            number("tol", self.tol),
-            None if self.batch_size is None else whole("batch_size", self.batch_size, 1),
-            int(generator(self.random_state).integers(2**63)),
-        )
-
-    def _given(self, space: Space) -> Floats:
-        shape = whole("n_clusters, when init gives the centres,", self.n_clusters, 1), len(space.factor)
-        try:
-            centres = np.array(self.init, np.float64)
-        except (TypeError, ValueError):
-            centres = np.empty(0)
-        if centres.shape != shape or not np.isfinite(centres := space.from_user(centres)).all():
-            raise OptionError(f"init must be 'k-means++', 'random', or finite centres of the shape {shape}")
-        return centres
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Move each centre to the mean of all the rows that it has been given. The first call is a `fit`.
@@ -189,19 +96,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
-        state, space, unused = self._fitted, self._fitted.space, self._unused
         with threads(self.n_jobs):
-            X = X if is_dask(X) or isinstance(X, Dataset) else as_frame(X, allow_empty=True)
-            if isinstance(X, Matrix | Table) and not as_weights(sample_weight, X.n_rows).any():
-                self.labels_ = self.predict(X)
-                return self
-            data = weighted_rows(X, sample_weight)
-            parts = data.parts.map(lambda r: Cloud(space.read(space.schema.align(r.frame, MODEL, unused)), r.weights))
-            climber = Climber.of(parts.kept(), space.origin)
-            centres, moments, given = climber.update(state.centres, state.moments)
-            inertia = state.inertia + self._give_out(X, data, space, climber, centres).inertia
-        sizes = state.sizes + climber.sizes(given)
-        self._state = replace(state, centres=centres, moments=moments, sizes=sizes, inertia=inertia)
+            if not _is_in_parts(X):
+                X = as_frame(X, allow_empty=True)
+                if not as_weights(sample_weight, X.n_rows).any():
+                    self.labels_ = self.predict(X)
+                    return self
+            return self._learn(partial(fitting.update, self._fitted), X, sample_weight)
+
+    def _learn(self, step: Callable[..., tuple[State, Codes | None]], X: Any, sample_weight: Any) -> Self:
+        data = weighted_rows(X, sample_weight)
+        shown = X if not _is_in_parts(X) else data.head.frame if data.in_memory else None
+        self._state, labels = step(data, shown)
+        vars(self).pop("labels_", None)
+        if labels is not None:
+            self.labels_ = labels
         return self
 
     @property
@@ -216,7 +125,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         with threads(self.n_jobs):
             frame = self._align(X)
             points = self._fitted.space.read(frame)
-            assigned = _assign(points, self._fitted.centres, np.ones(frame.n_rows), frame)
+            assigned = fitting.assign_shown(points, self._fitted.centres, np.ones(frame.n_rows), frame)
         return assigned.labels, np.where(points.blank, np.nan, np.sqrt(assigned.squares))
 
     @by_partition
@@ -296,9 +205,5 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         return {names[j]: "id" if kinds[j] is Kind.ID else "constant" for j in sorted(self._unused)}
 
 
-def _assign(points: Points, centres: Floats, weights: Floats, frame: Frame) -> Assignment:
-    """Give out rows whose clusters the user will see, and point out those that give no ground for one."""
-    if len(blank := np.flatnonzero(points.blank)):
-        place = frame.cells(0).origin.place(int(blank[0]))
-        warn(f"put {counted(len(blank), 'row')} with no usable cell in the first cluster; the first is {place}")
-    return points.assign(centres, weights)
+def _is_in_parts(X: Any) -> bool:
+    return is_dask(X) or isinstance(X, Dataset)

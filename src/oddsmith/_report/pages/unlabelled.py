@@ -54,7 +54,8 @@ def add_clusters(page: Page, model: KMeans | Mixture, rows: Dataset[Weighted] | 
     _profiles(page, model, "cluster", "rows")
     reading = f"An ellipse would hold {_ELLIPSE:.0%} of a bell-shaped cluster with that centre and spread."
     if rows is not None:
-        reading += " Points are rows, marked by their cluster."
+        is_sampled = rows.in_view.n_rows < rows.n_rows
+        reading += f" Points are rows{' from a fair sample of all the data' * is_sampled}, marked by their cluster."
     elif isinstance(model, KMeans):
         reading += " The ellipses are upright only because k-means keeps no correlations."
     reading += " Clusters that overlap here may still differ in ways that this view hides."

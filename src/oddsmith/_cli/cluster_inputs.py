@@ -1,0 +1,53 @@
+"""The rows that `cluster` learns from, and the known labels among their columns."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from oddsmith._cli.inputs import weights_of
+from oddsmith._data.dataset import Dataset
+from oddsmith._data.labels import labels_of
+from oddsmith._data.table import Table
+from oddsmith._errors import DataError, counted, quote
+from oddsmith._files.batches import Tables
+from oddsmith._models.datasets import Weighted
+from oddsmith._parts.base import Whole
+from oddsmith._parts.remarks import gathering
+from oddsmith._progress import note
+from oddsmith._selection.agreement import Agreement
+
+
+def weighted(tables: Tables, weight: int | None, sources: Sequence[str]) -> Dataset[Weighted]:
+    if isinstance(tables.parts, Whole) and not tables.first.n_rows:
+        raise DataError(f"there are no rows below the column names in {', '.join(sources)}")
+
+    def read(table: Table) -> Weighted | None:
+        return Weighted.some(table, None if weight is None else weights_of(table.cells(weight)))
+
+    return Dataset(tables.parts.map(read))
+
+
+def check_known(data: Dataset[Weighted], column: int) -> None:
+    """Say before the fit if the column has too few labels to compare with."""
+
+    def count_unlabelled(rows: Weighted) -> int:
+        return int(np.count_nonzero(labels_of(rows.frame.cells(column), None).codes < 0))
+
+    unlabelled, name = data.reduce(count_unlabelled, sum, "Looking"), quote(data.head.frame.names[column])
+    if unlabelled == data.n_rows:
+        raise DataError(f"no row has a value of {name} to compare the clusters with")
+    if unlabelled:
+        note(f"--compare leaves out {counted(unlabelled, 'row')} with no value of {name}")
+
+
+def agreement_with(model: Any, n_clusters: int, data: Dataset[Weighted], column: int) -> Agreement:
+    return data.reduce(partial(_agreement, model, n_clusters, column), Agreement.merged, "Comparing")
+
+
+def _agreement(model: Any, n_clusters: int, column: int, rows: Weighted) -> Agreement:
+    # The fit has said what there is to say of these rows.
+    with gathering():
+        clusters = model.predict(rows.frame)
+    return Agreement.of(clusters, n_clusters, labels_of(rows.frame.cells(column), None), rows.weights)
