@@ -14,8 +14,8 @@ MOST_VALUES = 10_000_000
 def check_terms(terms: Vocabulary, column: str) -> None:
     if len(terms) > MOST_VALUES:
         raise LimitError(
-            f"column {quote(column)} has more than the limit of {MOST_VALUES:,} different terms. Hash them, with "
-            'Text(buckets=1000000) or --as "COL=text(buckets=1000000)"; or use shorter n-grams, or leave it out'
+            f"column {quote(column)} has more than the limit of {MOST_VALUES:,} different terms. Leave it out; or, "
+            'in any model but k-means, hash the terms with Text(buckets=1000000) or --as "COL=text(buckets=1000000)"'
         )
 
 
@@ -25,6 +25,6 @@ def check_labels(labels: Vocabulary, columns: Sequence[str]) -> None:
         counts = np.bincount(labels.tags)
         raise LimitError(
             f"the categories have more than the limit of {MOST_VALUES:,} different labels, {counts.max():,} of them "
-            f"in column {quote(columns[counts.argmax()])}. If it is an id, leave it out; or else hash it, with "
-            '--as "COL=text(ngrams=1, pretokenized=True, buckets=1000000)" or the same Text(...)'
+            f"in column {quote(columns[counts.argmax()])}. If it is an id, leave it out; or, in any model but "
+            'k-means, hash it with --as "COL=text(ngrams=1, pretokenized=True, buckets=1000000)" or the same Text(...)'
         )

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from oddsmith._arrays import Indices
 from oddsmith._data.batches import Bags
+from oddsmith._data.buckets import in_buckets
 from oddsmith._data.cells import Cells
 from oddsmith._data.columns import Columns
 from oddsmith._data.frames import as_arrow
@@ -18,6 +20,7 @@ from oddsmith._errors import OptionError
 from oddsmith._options import number, switch, whole
 from oddsmith._records import saved
 from oddsmith._statistics.base import Statistics
+from oddsmith._statistics.growth import MOST_VALUES
 from oddsmith._statistics.terms import TermCounts
 from oddsmith.families._bag import ONCE
 from oddsmith.families._bag_family import BagFamily
@@ -57,6 +60,8 @@ class Text(BagFamily):
         min_count: Terms with a smaller total count are ignored. They are still counted, so they can come back.
         punctuation: Whether each punctuation mark is a word too. An apostrophe between letters then stays in its word.
         pretokenized: Whether the text is already split, so that only white space parts words.
+        buckets: With a number, terms are hashed into at most that many, named "#0", "#1" and so on. The model then
+            stops growing with the data, but terms that share a bucket count as one, and it keeps none of their names.
     """
 
     ngrams: Orders = 2
@@ -65,6 +70,7 @@ class Text(BagFamily):
     min_count: float = 0.0
     punctuation: bool = False
     pretokenized: bool = False
+    buckets: int | None = None
 
     _kinds = (Kind.TEXT,)
 
@@ -80,10 +86,12 @@ class Text(BagFamily):
         )
         if not self._n_kinds:
             raise OptionError("ngrams and char_ngrams are both 0, which leaves no terms")
+        if self.buckets is not None:
+            self._set(buckets=whole("buckets", self.buckets, self._n_kinds, MOST_VALUES))
 
     def terms(self, document: str) -> dict[str, int]:
         """Return the terms that this family finds in a document, with their counts."""
-        bags = self._tokeniser.bags(to_text(Cells("text", as_arrow([document], "text"))))
+        bags = self._bags(to_text(Cells("text", as_arrow([document], "text"))))
         assert bags.vocabulary is not None
         found: dict[str, int] = {}
         strings: Iterable[str] = bags.vocabulary.strings.take(bags.counts.indices).to_pylist()
@@ -91,11 +99,10 @@ class Text(BagFamily):
             found[term] = found.get(term, 0) + int(count)
         return found
 
-    @property
-    def _tokeniser(self) -> Tokeniser:
-        return Tokeniser(
-            _spread(self.ngrams), _spread(self.char_ngrams), self.binary, self.punctuation, self.pretokenized
-        )
+    def _bags(self, documents: pa.LargeStringArray) -> Bags:
+        orders = _spread(self.ngrams), _spread(self.char_ngrams)
+        bags = Tokeniser(*orders, self.binary, self.punctuation, self.pretokenized).bags(documents)
+        return bags if self.buckets is None else in_buckets(bags, self.buckets, self._n_kinds, binary=self.binary)
 
     @property
     def _n_kinds(self) -> int:
@@ -105,7 +112,7 @@ class Text(BagFamily):
         return np.split(columns, len(columns))
 
     def _read(self, columns: Columns) -> Bags:
-        return self._tokeniser.bags(columns.text())
+        return self._bags(columns.text())
 
     def _suits(self, statistics: Statistics) -> bool:
         if not isinstance(statistics, TermCounts) or statistics.vocabulary is None:

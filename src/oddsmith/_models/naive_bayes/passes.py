@@ -29,7 +29,9 @@ def _count(product: Product, pairs: Sequence[Pair], examples: Examples) -> Class
 
 
 def _merged(parts: Sequence[ClassCounts]) -> ClassCounts:
-    return parts[0].merge(parts[1:], all_classes([part.target for part in parts]))
+    counts = parts[0].merge(parts[1:], all_classes([part.target for part in parts]))
+    counts.product.check_growth(counts.statistics)
+    return counts
 
 
 def read(examples: Examples, product: Product, target: Target) -> Rows:
