@@ -1,4 +1,4 @@
-"""The sparse arithmetic of a random field: from attributes to the scores of tags, and back to a gradient.
+"""The sparse arithmetic of a random field: from attributes to the scores of tags, and steps of training.
 
 Token t has the entries `borders[t]:borders[t + 1]` of `attributes`, in which -1 is nothing, and of `values`, which is
 empty if all are 1. Attribute a has the run `runs[a]:runs[a + 1]` of the weights, and of `tags`, which rise within it.
@@ -58,44 +58,6 @@ def score_tokens(
             while j < end:
                 out[_U(t * size + tags[_U(j)])] += value * weights[_U(j)]
                 j += 1
-
-
-@kernel
-def add_gradient(
-    borders: Indices,
-    attributes: Codes,
-    values: Floats,
-    runs: Indices,
-    tags: Codes,
-    errors: Floats,
-    row: Floats,
-    gradient: Floats,
-) -> None:
-    """Add value * errors[t, tag] to every weight of each entry. `row` is K + LANES zeros to work in."""
-    size, valued = errors.shape[1], len(values) > 0
-    short = np.empty(_widest(borders) + 1, np.int64)
-    full = np.empty_like(short)
-    source, target = address(row), address(gradient)
-    for t in range(len(borders) - 1):
-        for k in range(size):
-            row[k] = errors[t, k]
-        n_full = n_short = 0
-        for e in range(borders[t], borders[t + 1]):
-            a = attributes[_U(e)]
-            if a >= 0:
-                is_full = runs[_U(a + 1)] - runs[_U(a)] == size
-                full[_U(n_full)] = short[_U(n_short)] = e
-                n_full, n_short = n_full + is_full, n_short + (not is_full)
-        for i in range(n_short):
-            a, value = attributes[_U(short[i])], values[_U(short[i])] if valued else 1.0
-            j, end = runs[_U(a)], runs[_U(a + 1)]
-            while j < end:
-                gradient[_U(j)] += value * row[_U(tags[_U(j)])]
-                j += 1
-        for i in range(n_full):
-            j, factor = runs[_U(attributes[_U(full[i])])], spread(values[_U(full[i])] if valued else 1.0)
-            for k in range(0, size, LANES):
-                store(target, j + k, times_plus(load(source, k), factor, load(target, j + k)))
 
 
 @vector_kernel

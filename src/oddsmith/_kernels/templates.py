@@ -57,25 +57,25 @@ def apply_templates(
     token `offsets[0]`. An unknown key gets -1, or with `add` the next number; the caller has made room for all.
     """
     mask, key = _U(len(slots) - 1), np.zeros(keys.shape[1], np.int32)
-    for s in range(len(offsets) - 1):
-        first, last = offsets[s], offsets[s + 1]
-        for t in range(first, last):
-            for j in range(len(sizes)):
+    # One template at a time, so that the processor can predict the loops over its parts.
+    for j in range(len(sizes)):
+        for s in range(len(offsets) - 1):
+            first, last = offsets[s], offsets[s + 1]
+            for t in range(first, last):
                 key[0], width, known = j, sizes[j] + 1, True
                 state = _mixed(_U(0), j)
                 for p in range(width - 1):
-                    other = t + parts[j, p, 1]
-                    value = (
-                        BEFORE if other < first else AFTER if other >= last else values[_U(parts[j, p, 0]), _U(other)]
-                    )
-                    key[p + 1], state, known = value, _mixed(state, value), known and value != UNKNOWN
+                    other = t + parts[_U(j), _U(p), 1]
+                    view = _U(parts[_U(j), _U(p), 0])
+                    value = BEFORE if other < first else AFTER if other >= last else values[view, _U(other)]
+                    key[_U(p + 1)], state, known = value, _mixed(state, value), known and value != UNKNOWN
                 hashed = (state * _MIX) >> _HALF
                 at, entry = hashed & mask, -1
                 while known and slots[at] != 0:
                     if slots[at] >> _HALF == hashed:
                         row, differences = (slots[at] & _LOW) - _U(1), 0
                         for p in range(width):
-                            differences |= keys[row, p] ^ key[p]
+                            differences |= keys[row, _U(p)] ^ key[_U(p)]
                         if differences == 0:
                             entry = np.int64(row)  # type: ignore[assignment]
                             break

@@ -19,7 +19,8 @@ from oddsmith._models.crf.features import ALL_ONES, Features
 from oddsmith._records import require, saved
 
 LARGEST_VALUE = 1e15
-_NUMBERS = (Real, np.bool_)
+_NUMBERS = (int, Real, np.bool_)
+_ONE = array("d", [1.0])
 
 
 class _Refusal(Exception):
@@ -46,36 +47,38 @@ class _Reader:
     def add(self, token: Any) -> None:
         if isinstance(token, str | bytes):
             raise _Refusal(f"is the word {quote(token)}, but this model needs a dict or a list of features for each")
-        # As in CRFsuite, a name that occurs twice in a token counts once.
-        flat: dict[str, Any] = {}
-        self._gather("", token, flat)
-        self.attributes.extend(map(self.numbers.__getitem__, flat))
-        self.values.extend(flat.values())
+        # As in CRFsuite, a name that occurs twice in a token counts twice.
+        self._gather("", token)
         self.borders.append(len(self.attributes))
 
-    def _gather(self, prefix: str, group: Any, flat: dict[str, Any]) -> None:
+    def _gather(self, prefix: str, group: Any) -> None:
         if type(group) is dict or isinstance(group, Mapping):
+            numbers, add_attribute, add_value = self.numbers, self.attributes.append, self.values.append
             for key, value in group.items():
                 name, kind = prefix + (key if type(key) is str else _text(key)), type(value)
                 if kind is str:
-                    flat[f"{name}:{value}"] = 1.0
-                elif kind is bool or kind is float or kind is int or isinstance(value, _NUMBERS):
-                    flat[name] = value
-                elif isinstance(value, str | bytes):
-                    flat[f"{name}:{_text(value)}"] = 1.0
-                else:
-                    self._gather(name + ":", value, flat)
+                    name, value = f"{name}:{value}", 1.0
+                elif kind is not bool and kind is not float and not isinstance(value, _NUMBERS):
+                    if not isinstance(value, str | bytes):
+                        self._gather(name + ":", value)
+                        continue
+                    name, value = f"{name}:{_text(value)}", 1.0
+                add_attribute(numbers[name])
+                add_value(value)
         elif isinstance(group, set | frozenset):
             # Sorted, so that the order of sums does not depend on the process's hash seed.
-            flat.update(dict.fromkeys(sorted(prefix + _text(name) for name in group), 1.0))
+            self._add_names(sorted(prefix + _text(name) for name in group))
         elif not (isinstance(group, list | tuple) or (isinstance(group, np.ndarray) and group.ndim == 1)):
             what = f"has {group!r:.60} for the feature {quote(prefix[:-1])}" if prefix else f"is {group!r:.60}"
             raise _Refusal(f"{what}; features are strings, numbers, or dicts, lists or vectors of them")
         elif len(group) and isinstance(group[0], _NUMBERS):
             self._add_vector(prefix, group)
         else:
-            for name in group:
-                flat[prefix + (name if type(name) is str else _text(name))] = 1.0
+            self._add_names([prefix + (name if type(name) is str else _text(name)) for name in group])
+
+    def _add_names(self, names: list[str]) -> None:
+        self.attributes.extend(map(self.numbers.__getitem__, names))
+        self.values.extend(_ONE * len(names))
 
     def _add_vector(self, prefix: str, numbers: Any) -> None:
         what = f"the vector {quote(prefix[:-1])}" if prefix else "its vector"

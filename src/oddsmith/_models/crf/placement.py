@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith._arrays import Codes, Floats, Indices
-from oddsmith._kernels.field import add_gradient, score_tokens
+from oddsmith._kernels.field import score_tokens
 from oddsmith._kernels.lanes import LANES
 from oddsmith._models.crf.features import Features
 from oddsmith._records import require, saved
@@ -44,10 +44,6 @@ class Placement:
         out = np.empty((tokens.stop - tokens.start) * self.n_tags + LANES)
         score_tokens(*features.of(tokens), self.runs, self.tags, weights, self.n_tags, out)
         return out[:-LANES].reshape(-1, self.n_tags)
-
-    def add_gradient(self, errors: Floats, features: Features, tokens: slice, gradient: Floats) -> None:
-        """Add the gradient of a loss whose slopes in the scores of these tokens are `errors`."""
-        add_gradient(*features.of(tokens), self.runs, self.tags, errors, np.zeros(self.n_tags + LANES), gradient)
 
     def pruned(self, weights: Floats) -> tuple["Placement", Floats, Indices]:
         """Drop zeros, but for those in well-filled full runs. Return the attributes that are left as well."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._errors import LimitError
 from oddsmith._kernels.field import count_pairs, tally_attributes
 from oddsmith._kernels.lanes import LANES
+from oddsmith._kernels.routes import gather_scores, lay_routes, scatter_errors
 from oddsmith._models.crf.features import Features
 from oddsmith._models.crf.placement import Placement
 from oddsmith._models.crf.rules import forcing, potentials
@@ -21,6 +23,9 @@ MOST_WEIGHTS = 200_000_000
 COMMON = 1.0
 """An attribute is common if it occurs this many times for each tag that there is."""
 _PIECE = 2048
+_MOST_CELLS = 1 << 28
+_MOST_SINGLES = 3
+"""Routes are kept only if they list at most this many single weights for each entry, which bounds their memory."""
 
 
 def _moves(truth: Codes, offsets: Indices, n_tags: int) -> Indices:
@@ -122,14 +127,31 @@ class Piece:
 
     def __init__(self, problem: Problem, span: Span) -> None:
         self.span, self.truth, n_tags = span, problem.truth[span.steps], problem.placement.n_tags
+        if len(self.truth) * n_tags > _MOST_CELLS:
+            raise LimitError(
+                f"a sentence of {np.diff(span.offsets).max():,} tokens is too long to train on with {n_tags:,} tags; "
+                "split the text into sentences"
+            )
         self.is_partial = bool((self.truth < 0).any())
         self.cells = np.arange(len(self.truth)) * n_tags + self.truth
         self.moves, self.times = np.unique(_moves(self.truth, span.offsets, n_tags), return_counts=True)
+        self._kept: tuple[Any, ...] | None = None
+
+    def _routes(self, problem: Problem) -> tuple[Any, ...]:
+        if self._kept:
+            return self._kept
+        placement, (edges, *entries) = problem.placement, problem.features.of(self.span.steps)
+        routes = lay_routes(edges, *entries, placement.runs, placement.tags, placement.n_tags)
+        if len(routes[3]) <= _MOST_SINGLES * (edges[-1] - edges[0]):
+            self._kept = routes
+        return routes
 
     def add_gradient(self, problem: Problem, weights: Floats, chain: Potentials, gradient: Floats) -> float:
         """Add the expected features less those expected given the tags, and return log Z - log Z(tags)."""
-        placement, span = problem.placement, self.span
-        scores = placement.scores(weights, problem.features, span.steps)
+        placement, span, routes = problem.placement, self.span, self._routes(problem)
+        n_tags = placement.n_tags
+        gather_scores(*routes, weights, n_tags, flat := np.empty(len(self.truth) * n_tags + LANES))
+        scores = flat[:-LANES].reshape(-1, n_tags)
         every = forward_backward(chain, scores, span.offsets)
         errors, moves = every.marginals, np.vstack([every.transitions, every.starts, every.ends])
         if self.is_partial:
@@ -141,6 +163,6 @@ class Piece:
             errors.reshape(-1)[self.cells] -= 1
             moves.reshape(-1)[self.moves] -= self.times
             log_given = scores.take(self.cells).sum() + (placement.chain(weights).take(self.moves) * self.times).sum()
-        placement.add_gradient(errors, problem.features, span.steps, gradient)
+        scatter_errors(*routes, errors.reshape(-1), n_tags, np.zeros(n_tags + 2 * LANES), gradient)
         placement.chain(gradient)[:] += moves
         return float(every.log_partition.sum() - log_given)

@@ -25,7 +25,7 @@ _BATCH = 512
 _FEWEST_BATCHES = 50
 _RATE = 0.2
 _FLOOR = 0.01
-CURV, POWER, MEM = 0.02, 0.5, 6
+_MEMORY = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +42,12 @@ def _magnitudes(problem: Problem) -> Floats:
 
 
 def _units(problem: Problem, l2: float) -> Floats:
-    curvatures = (
-        np.square(_magnitudes(problem))
-        * (2 * l2 + 0.05)
-        * ((1 + CURV * (problem.seen + 1) / (2 * l2 + 0.05)) ** POWER - 1)
-    )
+    """Return the size of a step of 1 in each weight: the inverse root of a guess at the loss's curvature along it.
+
+    The guess grows as the root of a weight's count, since the common features share the same tokens among them.
+    """
+    base = 2 * l2 + 0.05
+    curvatures = np.square(_magnitudes(problem)) * base * (np.sqrt(1 + 0.02 * (problem.seen + 1) / base) - 1)
     return problem.free / np.sqrt(2 * l2 + curvatures)
 
 
@@ -65,7 +66,7 @@ def by_lbfgs(problem: Problem, settings: Settings, watch: Watcher, memo: Memo) -
         max_iter=settings.max_iter,
         tol=settings.tol,
         gradient_tol=1e-7 if settings.tol else 0.0,
-        memory=MEM,
+        memory=_MEMORY,
         callback=lambda point, _: watch(lambda: point * units),
         memo=memo,
     )
