@@ -9,12 +9,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from harness import Contest
+from harness import Bound, Contest, peak_megabytes, run
 from scipy import stats
 
 import oddsmith as od
@@ -23,16 +23,12 @@ from oddsmith import families as f
 SIZES = [(4, 200, 2000), (16, 20_000, 20), (45, 8000, 25)]
 N_SYMBOLS, N_COLUMNS, ITERATIONS = 1000, 4, 5
 PYTHON = os.environ.get("DYNAMAX_PYTHON", sys.executable)
-MOST_BYTES = 2e9
 LONG_FIT = """
-import resource, sys, time, numpy as np, oddsmith as od
+import numpy as np, oddsmith as od
 rng = np.random.default_rng(0)
 series = rng.integers(8, size=100_000).repeat(100)
 series = series * 100 + rng.integers(300, size=len(series)) if {symbols} else series + rng.normal(size=len(series))
-began = time.perf_counter()
 od.HMM(8, "category" if {symbols} else None, n_init=2, max_iter=2, tol=0).fit([series])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-print(time.perf_counter() - began)
 """
 
 
@@ -137,19 +133,16 @@ def _against_dynamax(problem):
 
 
 def _long_sequence(symbols):
-    """Print a row of its own, since it has a limit and no peer."""
-    done = subprocess.run([sys.executable, "-c", LONG_FIT.format(symbols=symbols)], capture_output=True, check=True)
-    peak, seconds = map(float, done.stdout.split())
-    work = f"HMM fit, one sequence of 1e7 {'symbols' if symbols else 'numbers'}, K = 8, 2 starts of 2 iterations"
-    verdict = f"{MOST_BYTES / 1e6:,.0f} MB" + " MISSED" * (peak > MOST_BYTES)
-    print(f"| {work} | | {seconds:.1f} s | | | {verdict} | {peak / 1e6:,.0f} MB, the whole process | |", flush=True)
+    work = f"HMM fit, one sequence of 1e7 {'symbols' if symbols else 'numbers'}, K = 8, peak of the whole process"
+    program = partial(run, sys.executable, "-c", LONG_FIT.format(symbols=symbols))
+    return Bound(work, partial(peak_megabytes, program), 2000, " MB")
 
 
 def _skipped(peer):
     print(f"{peer} is not installed, so its HMM contests are skipped", file=sys.stderr)
 
 
-def contests() -> Iterator[Contest]:
+def contests() -> Iterator[Contest | Bound]:
     symbols = [_Problem(*size, gaussian=False) for size in SIZES]
     if find_spec("hmmlearn"):
         yield from map(_fit, symbols)
@@ -168,6 +161,4 @@ def contests() -> Iterator[Contest]:
     else:
         for problem in symbols:
             yield from _against_dynamax(problem)
-    if "--only" not in sys.argv or "1e7" in sys.argv:
-        for kind in (True, False):
-            _long_sequence(symbols=kind)
+    yield from map(_long_sequence, (True, False))
