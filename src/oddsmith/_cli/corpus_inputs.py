@@ -19,7 +19,7 @@ from oddsmith._progress import task
 
 def read_corpora(data: Sequence[str], reading: Reading, layout: Layout, trained: Layout | None = None) -> list[Corpus]:
     for field in fields(Reading):
-        if field.name not in ("encoding", "skip", "jobs") and getattr(reading, field.name) not in (None, []):
+        if field.name not in ("encoding", "skip", "jobs") and getattr(reading, field.name) not in (field.default, []):
             flag = "--as" if field.name == "kinds" else "--" + field.name.replace("_", "-")
             raise OptionError(f"{flag} is for tables; a file of sentences takes --format, --encoding and --skip")
     with task("Reading"):

@@ -63,7 +63,7 @@ def spell(label: Label) -> str:
     """Return a label as a file would hold it."""
     if isinstance(label, bool):
         return str(label).lower()
-    return str(int(label)) if isinstance(label, float) else str(label)
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
 
 
 def _converted(label: Label, kind: type) -> Label:

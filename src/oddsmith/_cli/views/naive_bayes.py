@@ -74,15 +74,17 @@ def _say_parameters(model: NaiveBayes, top: int) -> None:
     classes = [
         model._target.classes[k] for k in np.sort(np.argsort(-model.class_counts_, kind="stable")[:_MOST_CLASSES])
     ]
-    lines: dict[tuple[str, str], list[str]] = {}
+    lines: dict[tuple[str, str], dict[Any, str]] = {}
     for p in _strongest(model, top):
         if p.label in classes:
             cell = f"{_figure(p.estimate)} ({_figure(p.low)} to {_figure(p.high)})"
-            lines.setdefault((p.column or "", p.name), []).append(cell)
+            lines.setdefault((p.column or "", p.name), {})[p.label] = cell
     say()
     which = f", for the {_MOST_CLASSES} commonest classes" * (len(classes) < len(model.classes_))
     say(f"Parameters with {_LEVEL:.0%} credible intervals{which}")
-    say_table(["column", "parameter", *map(spell, classes)], [(*key, *cells) for key, cells in lines.items()][:top])
+    say_table(
+        ["column", "parameter", *map(spell, classes)], [(*key, *cells.values()) for key, cells in lines.items()][:top]
+    )
 
 
 def _figure(value: float) -> str:
