@@ -8,6 +8,8 @@ import sys
 import warnings
 from pathlib import Path
 
+import pyarrow as pa
+
 from oddsmith._cli.app import main
 
 PATIENCE = 120
@@ -25,6 +27,7 @@ def command(*arguments):
 
 def cap_memory(spare):
     """Let this process ask for only `spare` more bytes."""
+    pa.array([0])  # Arrow's allocator reserves a gigabyte of addresses on first use.
     held = int(Path("/proc/self/status").read_text().split("VmData:")[1].split()[0]) << 10
     resource.setrlimit(resource.RLIMIT_DATA, (held + spare, held + spare))
 

@@ -22,6 +22,7 @@ WRITES = [
     "show classes.odds --graph out.svg",
     "show classes.odds --graph out.png",
     "show classes.odds --graph out.dot",
+    "show classes.odds --html out.html",
     "network rows.csv -o out.bif",
     "network rows.csv -o out.xmlbif",
 ]

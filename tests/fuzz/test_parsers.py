@@ -12,6 +12,7 @@ import oddsmith as od
 from oddsmith._data.corpus_layout import Layout
 from oddsmith._data.queries import parse_query
 from oddsmith._data.table import Table
+from oddsmith._files.batches import read_tables
 from oddsmith._files.corpora import read_corpus
 from oddsmith._files.edge_lists import read_edges
 from oddsmith._files.options import ReadOptions
@@ -70,6 +71,15 @@ def table(path, rng):
         assign(found, None)
 
 
+def batches(path, rng):
+    """The file is made long enough to be cut into pieces."""
+    data = path.read_bytes()
+    path.write_bytes(data + data.partition(b"\n")[2] * 6)
+    found = read_tables([path], ReadOptions(), (), rng.choice([64, 16, 100]))
+    names = found.parts.reduce(lambda part: {tuple(part.names)}, lambda sets: set().union(*sets))
+    assert names <= {tuple(found.first.names)}
+
+
 def corpus(path, rng):
     layouts = Layout(), Layout(), Layout(tagged=False), Layout(tag="2"), Layout(word="1", extra=())
     found = read_corpus(path, rng.choice(layouts))
@@ -95,6 +105,8 @@ FILES = {
     "tabs.tsv": (table, '1\tsome "text\tyes\n2\tmore text\tno\n'),
     "rows.jsonl": (table, '{"size": 1, "at": {"x": [1, 2]}, "ok": true}\n{"size": 2.5, "at": null, "s": "\\u00e9"}\n'),
     "rows.json": (table, '[{"size": 1, "s": "a"},\n {"size": 2, "s": "b"}]'),
+    "long.csv": (batches, 'name,size,day\n"Lee, A",1.5,2024-01-31\n"two\r\nlines",NA,2024-02-01\nKim,"1""",\n'),
+    "long.jsonl": (batches, '{"size": 1, "s": "a"}\n{"size": 2.5, "s": null}\n{"s": "b", "at": {"x": 1}}\n'),
     "words.conll": (corpus, "-DOCSTART- -X- O\n\nAnn NNP B-PER\nLee NNP I-PER\nran VBD O\n\n# # O\nHi UH O\n"),
     "words.conllu": (corpus, CONLLU),
     "slashes.txt": (corpus, "The/DT dog/NN ran/VBD ./.\n1/2/CD cup/NN\n"),

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from oddsmith._data.corpus_layout import FORMAT_NAMES, Format, Layout
 from oddsmith._errors import DataError, counted
+from oddsmith._files.chunks import chunks, last_line_end
 from oddsmith._files.conll import is_remark, read_conll, read_conllu, split_columns
 from oddsmith._files.corpus import Corpus
 from oddsmith._files.limits import check_line_lengths
 from oddsmith._files.sentence_lines import read_json_sentences, read_slashed, read_text
-from oddsmith._files.sources import read_bytes, source_name, to_utf8
+from oddsmith._files.sources import Source, source_name, to_utf8
 
 _READERS = {
     "conllu": read_conllu,
@@ -24,6 +25,7 @@ _SUFFIXES: dict[str, Format] = {".conllu": "conllu", ".jsonl": "jsonl", ".ndjson
 _COLUMN_SUFFIXES = (".conll", ".tsv", ".bio", ".iob", ".iob2", ".bmes")
 _CONLLU_TOKEN = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_BLOCK = 16 << 20
 _HEAD_LINES = 2_000
 _ANY = Layout()
 
@@ -32,7 +34,9 @@ def read_corpus(
     source: str | Path, layout: Layout = _ANY, *, trained: Layout | None = None, encoding: str = "utf-8", skip: int = 0
 ) -> Corpus:
     """Read a file, or standard input for "-". In the format that a model was `trained` on, its columns are used."""
-    name, data = source_name(source), read_bytes(source)
+    name = source_name(source)
+    # In chunks, so that an endless line is refused before it is all in memory.
+    data = b"".join(chunk.data for chunk in chunks(Source.of(source).blocks(_BLOCK), _BLOCK, last_line_end, name))
     if data.startswith((b"PK\x03\x04", b"PAR1")):
         raise DataError(f"{name} is not a text file; sentences are read from {', '.join(FORMAT_NAMES.values())}")
     data = to_utf8(data, encoding, name)

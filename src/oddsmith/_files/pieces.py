@@ -1,5 +1,6 @@
 """Cutting one large file into pieces that can be read apart: on another thread, or on another machine."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ from oddsmith._parts.remarks import gathering
 
 Piece = Callable[[], Table]
 _SHAPE_BYTES = 1 << 20
+_SCAN_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,9 @@ def cut(source: Source, how: Cutting) -> Callable[[], Iterator[Piece]]:
             head = next(source.text_blocks(options.encoding, max(HEAD_BYTES, how.size)))
             if pieces := (_json if kind is Format.JSON else _text)(source, how, head):
                 return pieces
+            if not head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
+                # What hides the first rows may be an endless line, which is refused without being held.
+                deque(chunks(source.text_blocks(options.encoding, _SCAN_BYTES), _SCAN_BYTES, last_line_end, name), 0)
     return lambda: iter([partial(read_source, source.for_worker() if how.remote else source, options, how.expected)])
 
 
