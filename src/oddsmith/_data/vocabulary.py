@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith._arrays import Bytes, Codes, Indices
@@ -68,6 +69,11 @@ class Vocabulary:
 
     def take(self, entries: Indices) -> "Vocabulary":
         return Vocabulary.of(self.strings.take(entries), self.tags[entries])
+
+    def by_spelling(self, entries: Indices) -> Indices:
+        """Return these entries sorted by tag and then by string."""
+        keys = pa.table({"tag": self.tags[entries], "string": self.strings.take(entries)})
+        return entries[pc.sort_indices(keys, [("tag", "ascending"), ("string", "ascending")]).to_numpy()]
 
     def _check(self) -> None:
         offsets = self.offsets

@@ -7,8 +7,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.batches import Levels
@@ -66,8 +64,7 @@ class LevelCounts(Statistics):
 
     def in_order(self) -> "LevelCounts":
         """Sort the labels by column and spelling, as they are when the rows are counted in one batch."""
-        keys = pa.table({"column": self.vocabulary.tags, "label": self.vocabulary.strings})
-        order = pc.sort_indices(keys, [("column", "ascending"), ("label", "ascending")]).to_numpy().astype(np.int64)
+        order = self.vocabulary.by_spelling(np.arange(len(self.vocabulary)))
         return LevelCounts(self.vocabulary.take(order), self.counts[order], self.n_columns)
 
     def merge(self, others: Sequence[Self]) -> "LevelCounts":

@@ -100,7 +100,7 @@ def train(
     inputs.refuse_overwriting(output, data)
     named = [name for name in (target, weight) if name is not None]
     # These two hold every row's scores, so they read all of the data whatever its size.
-    is_held = model is not ModelName.NAIVE_BAYES or bool(unlabelled_weight)
+    is_held = model is ModelName.BEST or bool(unlabelled_weight)
     tables = Tables.whole(inputs.read(data, reading, named)) if is_held else inputs.read_parts(data, reading, named)
     table = tables.first
     roles = [inputs.position(name, table) for name in named]
@@ -113,10 +113,10 @@ def train(
     chosen = inputs.choices(table, reading, [table.names[j] for j in roles])
     inputs.check_classes(table.names[roles[0]], examples.head.labels.target.classes, examples.head.n_rows)
     fitted = _classifier(model)(chosen or None, random_state=seed, **options)
-    if model is ModelName.NAIVE_BAYES:
-        fitted.fit(examples, None)
-    else:
+    if model is ModelName.BEST:
         fitted.fit(examples.head.frame, examples.head.labels, examples.head.weights)
+    else:
+        fitted.fit(examples, None)
     inputs.point_out_odd_target(table.names[roles[0]], fitted._target.classes)
     inputs.point_out_near_duplicates(fitted, examples.in_view.frame)
     classifier.note_left_out(fitted, [*chosen, *table.declared])

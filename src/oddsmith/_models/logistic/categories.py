@@ -13,7 +13,6 @@ from oddsmith._models.logistic.encoder import Effects, Encoder
 from oddsmith._models.unseen import note_unseen
 from oddsmith._records import require, saved
 from oddsmith._statistics.levels import LevelCounts
-from oddsmith._statistics.membership import Membership
 from oddsmith.families._density import Landmarks, Spell
 
 _MOST_SHOWN = 100
@@ -32,22 +31,25 @@ class Categories(Encoder):
     """(d,) whether the reference's weight is held at 0."""
 
     @classmethod
-    def of(cls, columns: Indices, batch: Levels, weights: Floats, anchored: Flags) -> "Categories":
-        levels = LevelCounts.of(batch, Membership.hard(np.zeros(len(weights), np.int32), weights, 1))
+    def of(cls, columns: Indices, levels: LevelCounts, total: float, anchored: Flags) -> "Categories":
+        """`total` is the weight of all the rows."""
         owners, rows = levels.vocabulary.tags.astype(np.int64), levels.counts[:, 0].copy()
         is_no = np.array([label == "no" for label in levels.vocabulary.strings.to_pylist()])
         order = np.lexsort((-rows, levels.is_missing, ~is_no, owners))
         references = order[np.searchsorted(owners[order], np.arange(len(columns)))]
-        return cls(columns, owners, rows / weights.sum(), rows, levels, references, anchored | ~levels.varies())
+        return cls(columns, owners, rows / total, rows, levels, references, anchored | ~levels.varies())
 
-    def spreads(self) -> Floats:
+    def spreads(self, standardize: bool) -> Floats:
         spreads = np.ones(len(self.owners))
         spreads[self.references[self.anchored]] = 0.0
         return spreads
 
+    def align(self, batch: Levels) -> Levels:
+        return self.levels.align(batch)
+
     def read(self, columns: Columns) -> Levels:
         batch = columns.levels()
-        aligned = self.levels.align(batch)
+        aligned = self.align(batch)
         note_unseen(columns, batch, aligned)
         return aligned
 

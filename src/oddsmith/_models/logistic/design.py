@@ -65,6 +65,11 @@ class Design:
     def _by_feature(self) -> tuple[Indices, Codes, Floats]:
         return csr_parts(self.sparse.T.tocsr())
 
+    def prepared(self) -> "Design":
+        """Return it with the transpose made, so that it is stored too and not made again in each pass."""
+        _ = self._by_feature
+        return self
+
     @cached_property
     def squares(self) -> csr_array:
         return with_values(self.sparse, self.sparse.data**2)

@@ -5,7 +5,7 @@ import numpy as np
 from oddsmith._algorithms.lbfgs import Stop
 from oddsmith._arrays import Floats
 from oddsmith._kernels.dual import sweep
-from oddsmith._models.logistic.problem import Problem, Solution
+from oddsmith._models.logistic.problem import Problem, Rows, Solution
 from oddsmith._resuming import Loop
 
 _MOST_SWEEPS = 60
@@ -15,23 +15,24 @@ _INTERCEPT_SHARE = 0.05
 
 
 def suits(problem: Problem) -> bool:
-    design = problem.design
-    is_wide = design.n_dense == 1 and design.n_lines > max(_FEWEST_FEATURES, design.n_rows / 20)
+    """It takes the rows one at a time in random order, so they must also be in memory."""
+    extent = problem.extent
+    is_wide = extent.n_dense == 1 and problem.n_lines > max(_FEWEST_FEATURES, extent.n_rows / 20)
     return is_wide and problem.l1 == 0 and problem.l2 > 0
 
 
-def ascend(problem: Problem, pulls: Floats | None, tol: float, max_iter: int) -> Solution:
+def ascend(problem: Problem, held: Rows, pulls: Floats | None, tol: float, max_iter: int) -> Solution:
     """Sweep over the rows until the gradient should be within `tol`, or it is time for L-BFGS to take over.
 
     The intercept has no penalty, which the dual cannot express. So it gets one that is centred anew after each sweep.
     """
-    design, row_weights, first = problem.design, problem.row_weights, problem.n_classes - problem.width
+    design, row_weights, first = held.design, held.weights, problem.n_classes - problem.width
     rows, rng = np.flatnonzero(row_weights), np.random.default_rng(0)
     variances = np.append(0.0, problem.spreads**2 / (2 * problem.l2))
     reach = design.squares @ variances[1:]
     variances[0] = _INTERCEPT_SHARE * np.average(reach, weights=row_weights) + 1 / row_weights.sum()
     reach = row_weights * (reach + variances[0])
-    truth = np.eye(problem.n_classes)[problem.labels]
+    truth = np.eye(problem.n_classes)[held.labels]
     weights, guesses = problem.intercepts_alone(), truth.copy()
     if pulls is not None:
         guesses -= pulls * np.minimum(problem.l2, 1 / np.abs(pulls).max(axis=1, keepdims=True).clip(1e-300))

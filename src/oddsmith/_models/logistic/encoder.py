@@ -48,6 +48,14 @@ class Encoder(ABC):
     def read(self, columns: Columns) -> Any:
         """Return new data as a batch, which slices by row."""
 
+    def align(self, batch: Any) -> Any:
+        """Return what `read` would, from training rows that were read with their own labels or terms."""
+        return batch
+
+    def spreads(self, standardize: bool) -> Floats:
+        """Return how large each feature's weight is expected to be; 0 holds it at 0."""
+        return np.ones(len(self.owners))
+
     def expand(self, batch: Any) -> Floats | csr_array:
         """Return the (n, F) features."""
         return batch

@@ -1,66 +1,61 @@
 """From labelled rows and options to a fitted state, with a truthful account of how the fit ended."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from oddsmith._algorithms.lbfgs import Stop
-from oddsmith._arrays import Floats, Indices
-from oddsmith._data.schema import Schema
+from oddsmith._arrays import Floats
+from oddsmith._data.dataset import Dataset
+from oddsmith._data.matrix import Matrix
 from oddsmith._errors import LimitError, counted, listing, warn
-from oddsmith._models.examples import Examples
-from oddsmith._models.logistic import features, laplace
+from oddsmith._models.examples import Examples, point_out_odd_classes
+from oddsmith._models.logistic import laplace
+from oddsmith._models.logistic.features import Features
 from oddsmith._models.logistic.problem import Problem
-from oddsmith._models.logistic.relevance import reweighted
 from oddsmith._models.logistic.separation import runaway
-from oddsmith._models.logistic.settings import Settings
+from oddsmith._models.logistic.settings import Settings, class_factors
 from oddsmith._models.logistic.solver import solve
 from oddsmith._models.logistic.state import Report, State
-from oddsmith._models.logistic.tuning import HeldOut, Trial, tune
+from oddsmith._models.logistic.training import Training, by_class_weighted, measured, spreads_of
+from oddsmith._models.logistic.tuning import Choice, HeldOut, tune
+from oddsmith._options import generator
 from oddsmith._progress import task
-from oddsmith.families import Family
 
 MOST_WEIGHTS = 100_000_000
 MOST_SCORES = 500_000_000
 
 
-def fit(
-    examples: Examples,
-    schema: Schema,
-    chosen: Mapping[int, Family],
-    settings: Settings,
-    class_factors: Floats,
-    rng: np.random.Generator,
-) -> tuple[State, HeldOut]:
-    """Return the state, and the held-out scores if there was validation."""
-    labels, n_classes = examples.labels.codes, len(class_factors)
-    row_weights = examples.weights * class_factors[labels]
-    shapes = features.read(examples, schema, chosen, settings)
-    _check_size(len(labels), sum(len(encoder.owners) for encoder in shapes[-1].encoders), n_classes)
-    if settings.l2 is None:
-        trial, held_out = tune(shapes, examples, row_weights, settings, rng)
-    else:
-        trial, held_out = Trial(shapes[0], settings.l2), []
-    spreads = trial.features.spreads(examples.membership)
-    problem = Problem(trial.features.design, labels, row_weights, n_classes, spreads, settings.l1, trial.l2)
+def fit(model: Any, data: Dataset[Examples], *, sampling: bool = True) -> tuple[State, HeldOut]:
+    """Return the state for a model's options, and the held-out scores if there was validation.
+
+    Without `sampling`, the bins and the penalty are chosen on all the rows, which must be in memory.
+    """
+    settings, rng = Settings.of(model), generator(model.random_state)
+    training = Training.read(data, model.families)
+    census = training.census
+    factors = class_factors(model.class_weight, census.target, census.class_weights)
+    point_out_odd_classes(census.target.classes, census.n_rows)
+    choice = _choose(training, settings, factors, rng, sampling)
+    parts = training.encoded(choice.features, choice.design)
+    schema, features = training.reader.schema, measured(choice.features, parts)
+    # The rows as they were read may take as much room as their features.
+    del training
+    spreads = spreads_of(features, parts, len(factors)) * (1.0 if choice.scales is None else choice.scales)
+    problem = Problem.of(by_class_weighted(parts, factors), len(factors), spreads, settings.l1, choice.l2)
     with task("Fitting"):
-        start = replace(trial.solutions[0], pulls=None) if trial.solutions else None
-        if trial.pilot_l2 is not None:
-            pilot = replace(problem, l2=trial.pilot_l2)
-            first = solve(pilot, start, 0.01, settings.max_iter, rough=True)
-            problem = replace(reweighted(pilot, first.weights, trial.features.groups), l2=trial.l2)
-        found = solve(problem, start, settings.tolerance(len(spreads) * problem.width), settings.max_iter)
+        found = solve(problem, choice.start, settings.tolerance(len(spreads) * problem.width), settings.max_iter)
         direction = runaway(problem, found) if settings.is_unpenalised else None
         precision = laplace.precision(problem, found.weights) if direction is None else None
     separated = direction is not None
     report = Report(
         l1=settings.l1,
-        l2=trial.l2,
-        validation_loss=trial.loss if held_out else None,
-        adapted=trial.pilot_l2 is not None or trial.features.text_factor != 1,
-        sharpness=trial.sharpness,
-        ratio_power=trial.features.ratio_power if trial.features.has_text else 0.0,
+        l2=choice.l2,
+        validation_loss=choice.loss,
+        adapted=choice.scales is not None or features.text_factor != 1,
+        sharpness=choice.sharpness,
+        ratio_power=features.ratio_power if features.has_text else 0.0,
         n_iter=found.n_iter,
         converged=found.stop is Stop.GRADIENT and not separated,
         separated=separated,
@@ -69,12 +64,12 @@ def fit(
     )
     state = State(
         schema,
-        examples.labels.target,
-        examples.membership.totals(),
-        trial.features.encoders,
-        found.weights * trial.sharpness,
-        _constant(trial.features),
-        None if precision is None else precision / trial.sharpness**2,
+        census.target,
+        census.class_weights,
+        features.encoders,
+        found.weights * choice.sharpness,
+        features.constant,
+        None if precision is None else precision / choice.sharpness**2,
         report,
     )
     if direction is not None:
@@ -86,10 +81,32 @@ def fit(
         )
     elif settings.is_unpenalised:
         _warn_of_collinearity(state)
-    return state, held_out
+    return state, choice.held_out
 
 
-def _check_size(n_rows: int, n_features: int, n_classes: int) -> None:
+def _choose(
+    training: Training, settings: Settings, factors: Floats, rng: np.random.Generator, sampling: bool
+) -> Choice:
+    """Decide on the bins and the penalty. The choice has a design only if that is of all the rows."""
+    census, is_table = training.census, not isinstance(training.data.head.frame, Matrix)
+    plain = Features(training.reader.encoders(census, settings), settings.standardize, float(settings.text == "ratios"))
+    bends = plain.bends(training.reader.chosen, settings, is_table=is_table)
+    if settings.l2 is not None and not np.any(bends):
+        _check_size(census.longest, plain, len(factors))
+        return Choice(plain, settings.l2)
+    sample = training.sample() if sampling else training.parts.first
+    for_all = replace(sample, weights=sample.weights * (census.class_weights.sum() / sample.weights.sum()))
+    is_whole = len(sample.weights) == census.n_rows
+    shapes = plain.shapes(bends, sample if is_whole else for_all, census.n_rows)
+    _check_size(max(census.longest, len(sample.weights)), shapes[-1], len(factors))
+    if settings.l2 is not None:
+        return Choice(shapes[0], settings.l2)
+    choice = tune(shapes, sample, census.target, factors, settings, rng, is_table=is_table)
+    return choice if is_whole else replace(choice, design=None)
+
+
+def _check_size(n_rows: int, features: Features, n_classes: int) -> None:
+    n_features = len(features.plain_spreads)
     for count, noun, most in ((n_features, "feature", MOST_WEIGHTS), (n_rows, "row", MOST_SCORES)):
         if n_classes > 2 and count * n_classes > most:
             raise LimitError(
@@ -98,16 +115,9 @@ def _check_size(n_rows: int, n_features: int, n_classes: int) -> None:
             )
 
 
-def _constant(used: features.Features) -> Indices:
-    idle = []
-    for block in used.blocks:
-        moving = np.bincount(block.encoder.owners, block.spreads > 0, len(block.encoder.columns))
-        idle.append(block.encoder.columns[moving == 0])
-    return np.concatenate(idle)
-
-
 def _warn_of_separation(state: State, problem: Problem, direction: Floats) -> None:
-    sizes = np.sqrt(problem.design.diagonal(problem.row_weights)[1:]) * np.abs(direction[1:]).max(axis=1)
+    squares = problem.total(lambda rows: rows.design.diagonal(rows.weights))
+    sizes = np.sqrt(squares[1:]) * np.abs(direction[1:]).max(axis=1)
     by_column = np.bincount(state.feature_columns, sizes)
     names = [state.schema.names[j] for j in np.argsort(-by_column) if by_column[j] > 0.01 * by_column.max()]
     warn(

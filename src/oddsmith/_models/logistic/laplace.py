@@ -1,12 +1,13 @@
 """The Laplace approximation: a Gaussian posterior whose precision is the objective's curvature at its minimum."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from oddsmith._arrays import Floats
-from oddsmith._models.logistic.problem import Problem, probabilities
+from oddsmith._models.logistic.problem import Problem, Rows
 from oddsmith._statistics.moments import ratio
 
 MOST_WEIGHTS = 1500
@@ -17,17 +18,22 @@ _FLAT = 1e-12
 
 def precision(problem: Problem, weights: Floats) -> Floats | None:
     """Return the (P, P) Hessian in the order of `weights.ravel()`, or None if it is too large or L1 leaves none."""
-    design, (lines, width) = problem.design, weights.shape
-    if problem.l1 or weights.size > MOST_WEIGHTS or design.gram_work() * width * (width - 1) / 2 > _MOST_WORK:
+    width = weights.shape[1]
+    if problem.l1 or weights.size > MOST_WEIGHTS or problem.extent.gram_work * width * (width - 1) / 2 > _MOST_WORK:
         return None
-    p, hessian = probabilities(design.scores(weights), problem.n_classes), np.zeros((lines, width, lines, width))
+    free, stiffness = np.repeat(problem.free, width), np.repeat(problem.stiffness, width)
+    return problem.total(partial(_hessian, weights, problem.n_classes)) * free * free[:, None] + np.diag(2 * stiffness)
+
+
+def _hessian(weights: Floats, n_classes: int, rows: Rows) -> Floats:
+    lines, width = weights.shape
+    p, hessian = rows.probabilities(weights, n_classes), np.zeros((lines, width, lines, width))
     # diag(p) - p p' is the sum over pairs of classes of p_a p_b (e_a - e_b)(e_a - e_b)'.
-    for a, b in zip(*np.triu_indices(problem.n_classes, 1), strict=True):
-        gram = design.gram(problem.row_weights * p[:, a] * p[:, b])
+    for a, b in zip(*np.triu_indices(n_classes, 1), strict=True):
+        gram = rows.design.gram(rows.weights * p[:, a] * p[:, b])
         for k, m, sign in [(0, 0, 1)] if width == 1 else [(a, a, 1), (b, b, 1), (a, b, -1), (b, a, -1)]:
             hessian[:, k, :, m] += sign * gram
-    free, stiffness = np.repeat(problem.free, width), np.repeat(problem.stiffness, width)
-    return hessian.reshape(weights.size, -1) * free * free[:, None] + np.diag(2 * stiffness)
+    return hessian.reshape(weights.size, -1)
 
 
 @dataclass(frozen=True, eq=False)

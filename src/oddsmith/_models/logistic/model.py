@@ -6,21 +6,24 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from oddsmith._arrays import Floats
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.kinds import Kind
 from oddsmith._data.labels import Label
+from oddsmith._data.partitions import by_partition
 from oddsmith._errors import DataError, LimitError, OptionError, listing, quote
-from oddsmith._models.assignment import Choices, assign
+from oddsmith._models.assignment import Choices
 from oddsmith._models.classifier import Classifier
+from oddsmith._models.datasets import labelled_rows
 from oddsmith._models.examples import Examples
 from oddsmith._models.intervals import standard_draws
 from oddsmith._models.logistic import fitting, laplace
 from oddsmith._models.logistic.coefficients import Coefficient, coefficients, feature_names
 from oddsmith._models.logistic.design import by_class
-from oddsmith._models.logistic.settings import Settings, class_factors
 from oddsmith._models.logistic.state import State
 from oddsmith._models.logistic.tuning import HeldOut
-from oddsmith._options import generator, number, whole
+from oddsmith._options import number, whole
 from oddsmith._parallel import threads
+from oddsmith._parts.base import Whole
 
 
 class LogisticRegression(Classifier):
@@ -33,7 +36,8 @@ class LogisticRegression(Classifier):
             `Text(...)` sets the tokeniser, `Binned()` asks for a curve, and `Gaussian()` for a straight line.
             `Markov(order=n)` gives runs of up to n + 1 characters, or of words if it has a separator.
         l1: The strength of the penalty that sets weights to exactly 0.
-        l2: The strength of the penalty that shrinks them. "auto" chooses it by cross-validation.
+        l2: The strength of the penalty that shrinks them. "auto" chooses it by cross-validation, on a sample of
+            at most 60,000 rows.
         standardize: Whether a number's weight is penalised per standard deviation instead of per unit.
             Either way, coefficients are reported per unit.
         bins: Whether a number's line may bend at quantiles. "auto" lets cross-validation decide for a table when
@@ -86,20 +90,17 @@ class LogisticRegression(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labelled rows. A row's weight is how many times it counts."""
-        self._fit_held_out(Examples.of(X, y, sample_weight))
+        with threads(self.n_jobs):
+            self._state, _ = fitting.fit(self, labelled_rows(X, y, sample_weight))
         return self
 
     def _fit_held_out(self, examples: Examples) -> HeldOut:
-        """Fit, and return the scores of the folds that chose the penalty, if it was chosen."""
-        settings, rng = Settings.of(self), generator(self.random_state)
-        factors = class_factors(self.class_weight, examples.labels.target, examples.membership.totals())
-        examples.point_out_odd_classes()
+        """Fit, and return the scores of the folds that chose the penalty on all the rows, if it was chosen."""
         with threads(self.n_jobs):
-            self._state, held_out = fitting.fit(
-                examples, *assign(examples.frame, self.families), settings, factors, rng
-            )
+            self._state, held_out = fitting.fit(self, Dataset(Whole(examples)), sampling=False)
         return held_out
 
+    @by_partition
     def decision_function(self, X: Any) -> Floats:
         """Return the (n, K) scores whose softmax is `predict_proba`; with two classes, the second one's log odds."""
         with threads(self.n_jobs):

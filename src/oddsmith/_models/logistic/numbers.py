@@ -11,8 +11,8 @@ from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._data.columns import Columns
 from oddsmith._models.logistic.encoder import Effects, Encoder
 from oddsmith._parallel import map_ordered
+from oddsmith._progress import note
 from oddsmith._records import require, saved
-from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import Moments, ratio
 from oddsmith.families._density import Landmarks, Spell
 
@@ -39,9 +39,9 @@ class Numbers(Encoder):
     """(d,) the columns' standard deviations."""
 
     @classmethod
-    def of(cls, columns: Indices, values: Floats, weights: Floats) -> "Numbers":
-        moments = Moments.of(values, Membership.hard(np.zeros(len(values), np.int32), weights, 1))
-        total, present, width = weights.sum(), moments.weight[0], len(columns)
+    def of(cls, columns: Indices, moments: Moments, total: float) -> "Numbers":
+        """`total` is the weight of all the rows."""
+        present, width = moments.weight[0], len(columns)
         suspects = np.flatnonzero(present < total * (1 - 1e-9))
         gaps = suspects[present[suspects] > 0]
         missing, ends = total - present[gaps], np.append(np.full(width, np.inf), np.full(len(gaps), np.nan))
@@ -49,10 +49,19 @@ class Numbers(Encoder):
         deviations = np.sqrt(ratio(moments.scatter[0], present))
         return cls(columns, owners, means, np.append(present, missing), -ends, ends, deviations)
 
-    def bent(self, values: Floats, weights: Floats, chosen: Flags) -> "Numbers":
-        """Return it with bins for the chosen columns, which are then flat beyond the values seen in training."""
-        n_rows = max(len(weights), weights.sum())
-        n_bins = min(_MOST_BINS, int(n_rows // _FEWEST_ROWS), _MOST_CELLS // max(1, len(values) * int(chosen.sum())))
+    def bent(self, values: Floats, weights: Floats, chosen: Flags, n_rows: int) -> "Numbers":
+        """Return it with bins for the chosen columns, which are then flat beyond these values.
+
+        They may be a sample of the `n_rows` rows, with weights that stand for them all.
+        """
+        if not chosen.any():
+            return self
+        n_bins = min(_MOST_BINS, int(max(n_rows, weights.sum()) // _FEWEST_ROWS))
+        if (room := _MOST_CELLS // (n_rows * int(chosen.sum()))) < n_bins:
+            shape = f"get at most {room} bins each" if room > 1 else "stay straight lines"
+            note(f"with {n_rows:,} rows the numbers {shape}, so that their features take less room")
+            n_bins = room
+        chosen = chosen & ~np.isnan(values).all(axis=0)
         candidates = np.flatnonzero(chosen & (self.deviations > 0)) if n_bins > 1 else np.empty(0, np.int64)
         found = map_ordered(lambda j: _bins(values[:, j], weights, n_bins), candidates.tolist())
         bent = self

@@ -1,6 +1,7 @@
 """Finding the weights: L-BFGS in coordinates where the loss is nearly round, so that units do not matter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -9,7 +10,8 @@ from oddsmith._algorithms.lbfgs import Minimum, Stop, minimise
 from oddsmith._arrays import Floats
 from oddsmith._kernels.logistic import add_ridge
 from oddsmith._models.logistic import dual
-from oddsmith._models.logistic.problem import Problem, Solution, probabilities
+from oddsmith._models.logistic.problem import Problem, Rows, Solution
+from oddsmith._parts.base import Whole
 from oddsmith._statistics.moments import ratio
 
 _MOST_WHITENED = 1000
@@ -31,38 +33,40 @@ class _Coordinates:
     mixer: Floats
 
 
-def _curvatures(problem: Problem, weights: Floats) -> Floats:
-    """Return each row's second derivative, averaged over the directions in which its scores matter."""
-    p = probabilities(problem.design.scores(weights), problem.n_classes)
-    spread = (p * (1 - p)).sum(axis=1) / max(2, problem.n_classes - 1)
-    return problem.row_weights * np.maximum(spread, 1e-16)
+def _curvature(weights: Floats, n_classes: int, size: int, rows: Rows) -> Floats:
+    """Return the Gram matrix of the first `size` lines, flat, and after it the diagonal of all the lines.
+
+    A row counts by its second derivative, averaged over the directions in which its scores matter.
+    """
+    p, design = rows.probabilities(weights, n_classes), rows.design
+    curvatures = rows.weights * np.maximum((p * (1 - p)).sum(axis=1) / max(2, n_classes - 1), 1e-16)
+    gram = design.gram(curvatures, dense_only=size < design.n_lines) if size else np.empty((0, 0))
+    return np.append(gram, gram.diagonal() if size == design.n_lines else design.diagonal(curvatures))
 
 
 def _sampled(problem: Problem) -> Problem:
-    """Return a share of the rows that has about the same curvature, if there are many and no feature is rare."""
-    design = problem.design
-    stride = design.n_rows // (_ROWS_A_FEATURE * design.n_lines)
-    if design.sparse.nnz or stride < 2:
+    """Return a share of the rows that has about their curvature, if many are in memory and no feature is rare."""
+    stride = problem.extent.n_rows // (_ROWS_A_FEATURE * problem.n_lines)
+    if (held := problem.held) is None or held.design.sparse.nnz or stride < 2:
         return problem
+    design = held.design
     # The golden ratio spreads a sample evenly, and falls in step with no period in the rows.
     rows = np.sort(np.arange(design.n_rows // stride) * 0.6180339887498949 % 1 * design.n_rows).astype(np.int64)
-    part, row_weights = design.take(rows), problem.row_weights[rows]
+    part, row_weights = design.take(rows), held.weights[rows]
     varies = np.ptp(part.dense[row_weights > 0], axis=0) > 0 if row_weights.any() else False
     if not np.all(varies | (problem.spreads[: design.n_dense - 1] == 0)):
         return problem
-    return replace(problem, design=part, labels=problem.labels[rows], row_weights=row_weights * stride)
+    return problem.over(Whole(Rows(part, held.labels[rows], row_weights * stride)))
 
 
 def _coordinates(problem: Problem, weights: Floats) -> _Coordinates:
-    design, curvatures = problem.design, _curvatures(problem, weights)
-    is_cheap = design.gram_work() + design.n_lines**3 / 20 < _GRAM_PASSES * max(design.n_entries * problem.width, 1e5)
-    size = design.n_lines if is_cheap and design.n_lines <= _MOST_WHITENED else design.n_dense
+    extent, n_lines = problem.extent, problem.n_lines
+    is_cheap = extent.gram_work + n_lines**3 / 20 < _GRAM_PASSES * max(extent.n_entries * problem.width, 1e5)
+    size = n_lines if is_cheap and n_lines <= _MOST_WHITENED else extent.n_dense
     # Mixing would spoil the corners at 0 that make an L1 fit sparse.
-    if problem.l1 or size > _MOST_WHITENED:
-        gram, diagonal = np.empty((0, 0)), design.diagonal(curvatures)
-    else:
-        gram = design.gram(curvatures, dense_only=size < design.n_lines)
-        diagonal = gram.diagonal() if size == design.n_lines else design.diagonal(curvatures)
+    size = 0 if problem.l1 or size > _MOST_WHITENED else size
+    flat, diagonal = np.split(problem.total(partial(_curvature, weights, problem.n_classes, size)), [size**2])
+    gram = flat.reshape(size, size)
     units = ratio(problem.free, np.sqrt(diagonal + 2 * problem.stiffness))
     if len(gram):
         gram = gram * units[:size] * units[:size, None]
@@ -93,7 +97,7 @@ def _descend(
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         trial = to_weights(flat)
-        loss, gradient = problem.design.loss(trial, problem.labels, problem.row_weights)
+        loss, gradient = problem.loss(trial)
         loss += add_ridge(trial, problem.stiffness, axes.units, gradient)
         gradient[:size] = mixer.T @ gradient[:size]
         return loss, gradient.reshape(-1)
@@ -113,9 +117,9 @@ def solve(problem: Problem, start: Solution | None, tol: float, max_iter: int, *
     weights, pulls, n_iter = problem.intercepts_alone() if start is None else start.weights, None, 0
     if problem.n_classes == 1:
         return Solution(weights, np.zeros(1), Stop.GRADIENT, 0)
-    tol *= min(1.0, float(np.sqrt(problem.row_weights.max())))
-    if dual.suits(problem):
-        near = dual.ascend(problem, None if start is None else start.pulls, tol if rough else tol / 10, max_iter // 2)
+    tol *= min(1.0, float(np.sqrt(problem.extent.heaviest)))
+    if (held := problem.held) is not None and dual.suits(problem):
+        near = dual.ascend(problem, held, start and start.pulls, tol if rough else tol / 10, max_iter // 2)
         if rough and near.stop is Stop.GRADIENT:
             return near
         weights, pulls, n_iter = near.weights, near.pulls, near.n_iter

@@ -1,6 +1,8 @@
 """The columns of a sparse matrix as features, without making it dense."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
@@ -11,8 +13,31 @@ from oddsmith._data.columns import Columns
 from oddsmith._errors import DataError
 from oddsmith._models.logistic.encoder import Effects, Encoder
 from oddsmith._records import require, saved
-from oddsmith._statistics.moments import ratio
+from oddsmith._statistics.moments import Moments, ratio
 from oddsmith.families._density import Landmarks, Spell
+
+
+class SparseMoments(NamedTuple):
+    moments: Moments
+    stored: Floats
+    """(d,) the weight of the cells other than 0."""
+    missing: Floats
+
+    @classmethod
+    def of(cls, batch: Tallies, weights: Floats) -> "SparseMoments":
+        values, width = batch.values, batch.values.shape[1]
+        if np.abs(values.data).max(initial=0.0) > 1e140:
+            raise DataError("the matrix has values too large to square (beyond about 1e140); rescale it")
+        at, shares = values.indices, weights[row_of_entry(values)] * (values.data != 0)
+        missing, stored = weights @ batch.missing, np.bincount(at, shares, width).astype(np.float64)
+        present = np.maximum(weights.sum() - missing, 0.0)
+        means, zeros = ratio(weights @ values, present), (present - stored) * (stored < present * (1 - 1e-12))
+        scatter = np.bincount(at, shares * (values.data - means[at]) ** 2, width) + zeros * means**2
+        return cls(Moments(present[None], means[None], scatter[None]), stored, missing)
+
+    def merge(self, others: Sequence["SparseMoments"]) -> "SparseMoments":
+        (moments, *rest), stored, missing = zip(self, *others, strict=True)
+        return SparseMoments(moments.merge(rest), np.sum(stored, axis=0), np.sum(missing, axis=0))
 
 
 @saved("logistic_sparse")
@@ -27,20 +52,14 @@ class SparseNumbers(Encoder):
     """(d,) the mean of the values other than 0."""
 
     @classmethod
-    def of(cls, columns: Indices, batch: Tallies, weights: Floats) -> "SparseNumbers":
-        values, width = batch.values, len(columns)
-        if np.abs(values.data).max(initial=0.0) > 1e140:
-            raise DataError("the matrix has values too large to square (beyond about 1e140); rescale it")
-        at, shares = values.indices, weights[row_of_entry(values)] * (values.data != 0)
-        missing, stored = weights @ batch.missing, np.bincount(at, shares, width).astype(np.float64)
-        present, sums = np.maximum(weights.sum() - missing, 0.0), weights @ values
-        fills, zeros = ratio(sums, present), (present - stored) * (stored < present * (1 - 1e-12))
-        scatter = np.bincount(at, shares * (values.data - fills[at]) ** 2, width) + zeros * fills**2
-        deviations = np.sqrt(ratio(scatter, present))
+    def of(cls, columns: Indices, counted: SparseMoments) -> "SparseNumbers":
+        (moments, stored, missing), width = counted, len(columns)
+        present, fills = moments.weight[0], moments.mean[0]
+        deviations = np.sqrt(ratio(moments.scatter[0], present))
         deviations *= deviations > 1e-14 * np.abs(fills)
         gaps = np.flatnonzero((missing > 0) & (present > 0))
         owners, rows = np.append(np.arange(width), gaps), np.append(stored, missing[gaps])
-        return cls(columns, owners, np.zeros(len(owners)), rows, fills, deviations, ratio(sums, stored))
+        return cls(columns, owners, np.zeros(len(owners)), rows, fills, deviations, ratio(fills * present, stored))
 
     def spreads(self, standardize: bool) -> Floats:
         lines = ratio(np.sign(self.deviations), self.deviations if standardize else np.ones(1))

@@ -7,19 +7,21 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from oddsmith._arrays import Floats, Indices
-from oddsmith._data.matrix import Matrix
-from oddsmith._models.examples import Examples
+from oddsmith._data.labels import Target
+from oddsmith._models.logistic.census import Read
 from oddsmith._models.logistic.design import Design, by_class
 from oddsmith._models.logistic.features import Features
 from oddsmith._models.logistic.folds import held_shares
-from oddsmith._models.logistic.problem import Problem, Solution
+from oddsmith._models.logistic.problem import Problem, Rows, Solution
 from oddsmith._models.logistic.relevance import reweighted
 from oddsmith._models.logistic.settings import Settings
 from oddsmith._models.logistic.solver import solve
+from oddsmith._models.logistic.training import by_class_weighted, labelled, spreads_of
 from oddsmith._parallel import map_ordered
+from oddsmith._parts.base import Whole
 from oddsmith._progress import task
 from oddsmith._resuming import lane
-from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.moments import ratio
 
 _STRIDE = 10**0.5
 _MOST_STEPS = 12
@@ -36,58 +38,76 @@ _FEWEST_TO_ADAPT = 50
 _FREER_TEXT = 5.0
 _RATIO_POWERS = (0.5, 1.0)
 
-HeldOut = list[tuple[Floats, Indices, Floats]]
+HeldOut = Sequence[tuple[Floats, Indices, Floats]]
 """For each fold, the weights of the rows it held out, those rows, and their (n, K) scores."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     features: Features
+    design: Design
     l2: float
-    loss: float = np.nan
+    loss: float
     """The mean held-out log loss."""
-    sharpness: float = 1.0
+    sharpness: float
     """What the scores are multiplied by."""
-    solutions: Sequence[Solution] = ()
-    scores: Sequence[Floats] = ()
-    pilot_l2: float | None = None
+    solutions: Sequence[Solution]
+    scores: Sequence[Floats]
+    pilot_l2: float | None
     """If columns get their own penalties, the shared penalty of the first fit, which decides them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """What the final fit is given."""
+
+    features: Features
+    l2: float
+    design: Design | None = None
+    """Of the rows that were validated on."""
+    loss: float | None = None
+    sharpness: float = 1.0
+    scales: Floats | None = None
+    """(D,) what the spreads are multiplied by, if columns have their own penalties."""
+    start: Solution | None = None
+    held_out: HeldOut = ()
 
 
 class Validation:
     """The folds of one data set, and every trial made on them."""
 
-    def __init__(self, examples: Examples, row_weights: Floats, settings: Settings, shares: list[Floats]) -> None:
-        self.examples, self.row_weights, self.settings, self.shares = examples, row_weights, settings, shares
-        self.n_classes = len(examples.labels.target.classes)
+    def __init__(self, rows: Rows, factors: Floats, settings: Settings, shares: list[Floats]) -> None:
+        self.rows, self.factors, self.settings, self.shares = rows, factors, settings, shares
+        self.n_classes = len(factors)
         self.held = [np.flatnonzero(share) for share in shares]
-        self.labels = np.concatenate([examples.labels.codes[rows] for rows in self.held])
-        self.weights = np.concatenate(
-            [(row_weights * share)[rows] for share, rows in zip(shares, self.held, strict=True)]
-        )
+        self.labels = np.concatenate([rows.labels[held] for held in self.held])
+        weights = [(rows.weights * share)[held] for share, held in zip(shares, self.held, strict=True)]
+        self.weights = np.concatenate(weights) * factors[self.labels]
 
-    def _problem(self, features: Features, share: Floats, l2: float) -> Problem:
-        labels, rest = self.examples.labels.codes, 1 - share
-        spreads = features.spreads(Membership.hard(labels, self.examples.weights * rest, self.n_classes))
-        return Problem(features.design, labels, self.row_weights * rest, self.n_classes, spreads, self.settings.l1, l2)
+    def problem(self, features: Features, design: Design, l2: float, held_out: Floats | float = 0.0) -> Problem:
+        rest = Whole(Rows(design, self.rows.labels, self.rows.weights * (1 - held_out)))
+        spreads = spreads_of(features, rest, self.n_classes)
+        return Problem.of(by_class_weighted(rest, self.factors), self.n_classes, spreads, self.settings.l1, l2)
 
     def _loss(self, scores: Floats) -> float:
         gaps = scores - scores.max(axis=1, keepdims=True)
         losses = np.log(np.exp(gaps).sum(axis=1)) - gaps[np.arange(len(gaps)), self.labels]
         return float(np.average(losses, weights=self.weights))
 
-    def path(self, features: Features, l2: float, starts: Sequence[Solution] = (), *, adapt: bool = False) -> Trial:
+    def path(
+        self, features: Features, design: Design, l2: float, starts: Sequence[Solution] = (), *, adapt: bool = False
+    ) -> Trial:
         """Weaken the penalty from `l2` while that helps, or else strengthen it, and return the best trial.
 
         With `adapt`, each fold first shares the penalty out among the columns by what its own start says of them.
         """
 
         def pose(k: int) -> Problem:
-            problem = self._problem(features, self.shares[k], l2)
+            problem = self.problem(features, design, l2, self.shares[k])
             return reweighted(problem, starts[k].weights, features.groups) if adapt else problem
 
         problems, pilot_l2 = map_ordered(pose, range(len(self.shares))), l2 if adapt else None
-        tests = [features.design.take(rows) for rows in self.held]
+        tests = [design.take(rows) for rows in self.held]
 
         def attempt(l2: float, starts: Sequence[Solution]) -> Trial:
             def fold(k: int) -> tuple[Solution, Floats]:
@@ -100,7 +120,7 @@ class Validation:
             joined, sharpness = np.concatenate(scores), 1.0
             if features.has_text:
                 sharpness = self._sharpness(joined)
-            return Trial(features, l2, self._loss(sharpness * joined), sharpness, solutions, scores, pilot_l2)
+            return Trial(features, design, l2, self._loss(sharpness * joined), sharpness, solutions, scores, pilot_l2)
 
         best = attempt(l2, starts)
         worthwhile = _WORTHWHILE + _WORTHWHILE_IN_TEXT * best.loss * features.has_text
@@ -123,17 +143,29 @@ class Validation:
 
         return float(np.exp(minimize_scalar(cost, bounds=(-1.5, 2.0), options={"xatol": 0.005}).x))
 
-    def held_out(self, trial: Trial) -> HeldOut:
+    def choice(self, trial: Trial) -> Choice:
+        """If columns get their own penalties, a first fit to all these rows decides them."""
+        start, scales = replace(trial.solutions[0], pulls=None), None
+        if trial.pilot_l2 is not None:
+            pilot = self.problem(trial.features, trial.design, trial.pilot_l2)
+            first = solve(pilot, start, 0.01, self.settings.max_iter, rough=True)
+            scales = ratio(reweighted(pilot, first.weights, trial.features.groups).spreads, pilot.spreads)
+        # A class that these rows lack has an intercept far from its own.
+        has_every_class = np.bincount(self.rows.labels, minlength=self.n_classes).all()
+        found = trial.loss, trial.sharpness, scales, start if has_every_class else None, self._held_out(trial)
+        return Choice(trial.features, trial.l2, trial.design, *found)
+
+    def _held_out(self, trial: Trial) -> HeldOut:
         return [
-            (self.examples.weights[rows] * share[rows], rows, trial.sharpness * scores)
+            (self.rows.weights[rows] * share[rows], rows, trial.sharpness * scores)
             for share, rows, scores in zip(self.shares, self.held, trial.scores, strict=True)
         ]
 
 
-def _first_l2(features: Features, examples: Examples) -> float:
+def _first_l2(features: Features, rows: Rows, n_classes: int) -> float:
     """Return the penalty whose prior gives a row's score a variance of 2."""
-    design, spreads = features.design, features.spreads(examples.membership)
-    variance = design.diagonal(examples.weights)[1:] @ spreads**2 / examples.weights.sum()
+    spreads = spreads_of(features, Whole(rows), n_classes)
+    variance = rows.design.diagonal(rows.weights)[1:] @ spreads**2 / rows.weights.sum()
     return float(variance / 4) or 1.0
 
 
@@ -145,16 +177,24 @@ def _keys(design: Design, spreads: Floats, rng: np.random.Generator) -> Floats:
 
 
 def tune(
-    shapes: Sequence[Features], examples: Examples, row_weights: Floats, settings: Settings, rng: np.random.Generator
-) -> tuple[Trial, HeldOut]:
-    """Return the best trial and its held-out scores. Rows too few to validate get the simplest features."""
-    plain, l2 = shapes[0], _first_l2(shapes[0], examples)
-    keys = _keys(plain.design, np.concatenate([block.spreads for block in plain.blocks]), rng)
-    shares = held_shares(examples.labels.codes, examples.weights, keys)
-    if not shares or len(examples.labels.target.classes) == 1:
-        return Trial(plain, l2), []
-    validation = Validation(examples, row_weights, settings, shares)
-    n_rows = max(len(keys), examples.weights.sum())
+    shapes: Sequence[Features],
+    sample: Read,
+    target: Target,
+    factors: Floats,
+    settings: Settings,
+    rng: np.random.Generator,
+    *,
+    is_table: bool,
+) -> Choice:
+    """Return what validates best. Rows too few to validate get the simplest features."""
+    plain = shapes[0]
+    rows = labelled(plain.design(sample), sample, target)
+    l2 = _first_l2(plain, rows, len(factors))
+    shares = held_shares(rows.labels, rows.weights, _keys(rows.design, plain.plain_spreads, rng))
+    if not shares or len(sample.labels.target.classes) == 1:
+        return Choice(plain, l2, rows.design)
+    validation = Validation(rows, factors, settings, shares)
+    n_rows = max(len(rows.weights), rows.weights.sum())
     margin = _WORTHWHILE + _PRICE_OF_FREEDOM / n_rows
 
     def better(best: Trial, trial: Trial, by: float) -> Trial:
@@ -162,18 +202,20 @@ def tune(
         return trial if trial.loss < best.loss - by else best
 
     with task("Choosing the penalty") as advance:
-        best = validation.path(plain, l2)
+        best = validation.path(plain, rows.design, l2)
         for features in shapes[1:]:
-            best = better(best, validation.path(features, best.l2), margin)
+            best = better(best, validation.path(features, features.design(sample), best.l2), margin)
         if not plain.has_text:
-            is_table = not isinstance(examples.frame, Matrix)
             if settings.adaptive and is_table and not settings.l1 and n_rows >= _FEWEST_TO_ADAPT:
-                best = better(best, validation.path(best.features, best.l2, best.solutions, adapt=True), margin)
-            return best, validation.held_out(best)
+                adapted = validation.path(best.features, best.design, best.l2, best.solutions, adapt=True)
+                best = better(best, adapted, margin)
+            return validation.choice(best)
         if settings.adaptive and not all(encoder.words is not None for encoder in plain.encoders):
-            best = better(best, validation.path(best.features.varied(text_factor=_FREER_TEXT), best.l2), margin)
+            freer = replace(best.features, text_factor=_FREER_TEXT)
+            best = better(best, validation.path(freer, best.design, best.l2), margin)
         for power in _RATIO_POWERS if settings.text == "auto" else ():
-            best = better(best, validation.path(best.features.varied(ratio_power=power), best.l2, best.solutions), 0.0)
+            with_ratios = replace(best.features, ratio_power=power)
+            best = better(best, validation.path(with_ratios, best.design, best.l2, best.solutions), 0.0)
             if best.features.ratio_power != power:
                 break
-    return best, validation.held_out(best)
+        return validation.choice(best)

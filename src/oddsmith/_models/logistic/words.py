@@ -6,14 +6,14 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from oddsmith._arrays import Codes, Floats, Indices
-from oddsmith._data.batches import Bags, sparse_rows, take_rows, with_values
+from oddsmith._data.batches import Bags, sparse_rows, take_rows
 from oddsmith._data.columns import Columns
 from oddsmith._data.vocabulary import Vocabulary
 from oddsmith._errors import counted, quote
 from oddsmith._models.logistic.encoder import Effects, Encoder
 from oddsmith._progress import note
 from oddsmith._records import require, saved
-from oddsmith._statistics.membership import Membership
+from oddsmith._statistics.census import TermCensus
 from oddsmith.families import Text
 from oddsmith.families._density import Landmarks, Spell
 
@@ -45,36 +45,35 @@ class Words(Encoder):
     """(V,) each feature's mean where the term occurs."""
 
     @classmethod
-    def of(cls, columns: Columns, family: Text, weights: Floats, width: int, tfidf: bool) -> tuple["Words", Documents]:
-        """Return the encoder, and the training rows as it reads them."""
-        bags = family._read(columns)
-        assert bags.vocabulary is not None
-        rows = weights @ with_values(bags.counts, np.ones(bags.counts.nnz))
-        kept = np.flatnonzero(weights @ bags.counts >= family.min_count * (1 - 1e-9))
+    def of(
+        cls, column: int, name: str, family: Text, terms: TermCensus, total: float, width: int, *, tfidf: bool
+    ) -> "Words":
+        """`total` is the weight of all the rows, and `width` the weights a term. `typical` is left to be measured."""
+        rows, kept = terms.documents, np.flatnonzero(terms.counts >= family.min_count * (1 - 1e-9))
         if len(kept) > (most := max(1, MOST_WEIGHTS // width)):
-            order = np.argsort(-rows[kept], kind="stable")
-            common = kept[rows[kept] > rows[kept[order[most]]]]
-            common = common if len(common) > most // 10 else np.sort(kept[order[:most]])
-            note(f"column {quote(columns.name(0))}: kept the commonest {len(common):,} of {counted(len(kept), 'term')}")
+            common = kept[rows[kept] > -np.partition(-rows[kept], most)[most] * (1 + 1e-9)]
+            if len(common) <= most // 10:
+                kept = terms.vocabulary.by_spelling(kept)
+                common = kept[np.argsort(-rows[kept].astype(np.float32), kind="stable")[:most]]
+            note(f"column {quote(name)}: kept the commonest {len(common):,} of {counted(len(kept), 'term')}")
             kept = common
-        vocabulary, rows = bags.vocabulary.take(kept), rows[kept]
+        # The order in which terms are met depends on how the rows are cut into parts.
+        kept = terms.vocabulary.by_spelling(kept)
+        vocabulary, rows, zeros = terms.vocabulary.take(kept), rows[kept], np.zeros(len(kept))
         discount = np.where(vocabulary.tags > 0, _LONGER_TERMS, 1.0)
-        rarity = discount * (1 + np.log((1 + weights.sum()) / (1 + rows))) if tfidf else None
-        numbers = np.full(len(bags.vocabulary), -1, np.int32)
-        numbers[kept] = np.arange(len(kept))
-        features, zeros = _features(bags, numbers, len(kept), rarity), np.zeros(len(kept))
-        typical = (weights @ features) / rows
-        encoder = cls(columns.positions, zeros.astype(np.int64), zeros, rows, family, vocabulary, rarity, typical)
-        return encoder, Documents(features)
+        rarity = discount * (1 + np.log((1 + total) / (1 + rows))) if tfidf else None
+        return cls(np.array([column]), zeros.astype(np.int64), zeros, rows, family, vocabulary, rarity, zeros)
 
     @property
     def words(self) -> Vocabulary:
         return self.vocabulary
 
     def read(self, columns: Columns) -> Documents:
-        bags = self.family._read(columns)
-        assert bags.vocabulary is not None
-        return Documents(_features(bags, self.vocabulary.find(bags.vocabulary), len(self.vocabulary), self.rarity))
+        return self.align(self.family._read(columns))
+
+    def align(self, batch: Bags) -> Documents:
+        assert batch.vocabulary is not None
+        return Documents(_features(batch, self.vocabulary.find(batch.vocabulary), len(self.vocabulary), self.rarity))
 
     def expand(self, batch: Documents) -> csr_array:
         return batch.features
@@ -117,10 +116,9 @@ def _features(bags: Bags, numbers: Codes, n_terms: int, rarity: Floats | None) -
     return sparse_rows(values, terms, indptr, n_terms)
 
 
-def log_count_ratios(features: csr_array, membership: Membership) -> Floats:
+def log_count_ratios(documents: Floats) -> Floats:
     """Return how far naive Bayes would let each term move the classes apart, scaled to a typical size of 1."""
-    present = with_values(features, np.ones(features.nnz))
-    counts = (membership.by_group() @ present).toarray() + 1.0
+    counts = documents + 1.0
     logs = np.log(counts / counts.sum(axis=1, keepdims=True))
     sizes, rows = logs.std(axis=0), counts.sum(axis=0) - len(counts)
     typical = np.sqrt(rows @ sizes**2 / rows.sum()) if rows.any() else 0.0
