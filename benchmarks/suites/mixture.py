@@ -50,7 +50,7 @@ def _gaussian(covariance: str, columns: int, iterations: int, target: float) -> 
     def ours():
         X, start = _clouds(columns)
         family = f.MultivariateGaussian(covariance, alpha=0)
-        return od.Mixture(COMPONENTS, family, max_iter=iterations, tol=0).fit(X, start=start)
+        return od.Mixture(COMPONENTS, family, max_iter=iterations, tol=0).fit(X, init=start)
 
     def theirs():
         model = _StartedGaussians(COMPONENTS, covariance_type=covariance[:4], max_iter=iterations, tol=0, reg_covar=0)
@@ -82,7 +82,7 @@ def _latent_classes(rows: int, columns: int, k: int, iterations: int) -> Contest
     start = _start(groups, k, rng)
 
     def ours():
-        return od.Mixture(k, f.Categorical(alpha=0), max_iter=iterations, tol=0).fit(X, start=start)
+        return od.Mixture(k, f.Categorical(alpha=0), max_iter=iterations, tol=0).fit(X, init=start)
 
     def theirs():
         model = _StartedClasses(k, measurement="categorical", max_iter=iterations, abs_tol=0, progress_bar=0)

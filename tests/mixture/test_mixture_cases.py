@@ -152,7 +152,7 @@ def test_filling_in_keeps_the_form_of_a_table():
 def test_samples_give_the_model_back():
     model = od.Mixture(3).fit(blobs() @ [[1, 0.7], [0, 1]])
     rows, groups = model.sample(30_000)
-    again = od.Mixture(3).fit(rows, start=groups)
+    again = od.Mixture(3).fit(rows, init=groups)
     np.testing.assert_allclose(again.covariances_, model.covariances_, atol=0.08)
     np.testing.assert_allclose(again.weights_, model.weights_, atol=0.01)
 
@@ -192,9 +192,9 @@ def test_a_doubtful_fit_says_so(model, X, message, recwarn):
         ({"n_components": 301}, {}, "only 300 rows"),
         ({"criterion": "mdl"}, {}, "'held_out'"),
         ({}, {"sample_weight": np.zeros(300)}, "no rows"),
-        ({}, {"start": np.full(300, 2)}, "from 0 to 1"),
-        ({}, {"start": np.zeros(300)}, "no row in group 1"),
-        ({"n_components": [1, 2]}, {"start": np.zeros(300)}, "not a range"),
+        ({}, {"init": np.full(300, 2)}, "from 0 to 1"),
+        ({}, {"init": np.zeros(300)}, "no row in group 1"),
+        ({"n_components": [1, 2]}, {"init": np.zeros(300)}, "not a range"),
     ],
 )
 def test_bad_input_is_refused(options, arguments, message):

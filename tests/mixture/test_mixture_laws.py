@@ -42,7 +42,7 @@ def test_the_objective_never_falls(case, assignment):
 @pytest.mark.parametrize("case", [case for case in CASES if isinstance(case.families, f.Family)], ids=names)
 def test_the_objective_never_falls_under_a_heavy_prior(case):
     X, y = case.data(60)
-    model = mixture(replace(case, families=replace(case.families, alpha=4)), max_iter=40).fit(X, start=codes(y))
+    model = mixture(replace(case, families=replace(case.families, alpha=4)), max_iter=40).fit(X, init=codes(y))
     assert model.n_iter_ == 40
     assert (
         model.history_[-1]
@@ -55,8 +55,8 @@ def test_a_weight_is_a_number_of_copies(case):
     X, y = case.data()
     weights = np.random.default_rng(1).integers(0, 4, len(y))
     copies = np.repeat(np.arange(len(y)), weights)
-    weighted = mixture(case).fit(X, sample_weight=weights, start=codes(y))
-    repeated = mixture(case).fit(take(X, copies), start=codes(y)[copies])
+    weighted = mixture(case).fit(X, sample_weight=weights, init=codes(y))
+    repeated = mixture(case).fit(take(X, copies), init=codes(y)[copies])
     np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-7)
     assert weighted.comparison_[0].icl == pytest.approx(repeated.comparison_[0].icl)
 

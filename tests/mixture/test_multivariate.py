@@ -127,7 +127,7 @@ def test_a_constant_or_empty_column_changes_nothing():
         plain, padded = (bayes(f.MultivariateGaussian(alpha=1), predictive=predictive).fit(Z, y) for Z in (X, wider))
         assert padded.log_likelihood(new) == pytest.approx(plain.log_likelihood(X))
         assert padded.log_evidence_ == pytest.approx(plain.log_evidence_)
-    plain, padded = (od.Mixture(2).fit(Z, start=y) for Z in (X, wider))
+    plain, padded = (od.Mixture(2).fit(Z, init=y) for Z in (X, wider))
     np.testing.assert_allclose(padded.history_, plain.history_)
     assert (padded.left_out_, padded.n_parameters_) == ({"x0": "constant", "x4": "constant"}, 19)
 

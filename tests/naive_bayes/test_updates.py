@@ -204,7 +204,7 @@ def test_recalibrating_tells_learnt_rows_from_fresh_ones():
     model = od.NaiveBayes().fit(texts[:300], y[:300])
     mixed = copy.copy(model).recalibrate(texts[:600], y[:600])
     assert -mixed.predict_log_proba(texts[600:]).mean() < np.log(2) + 0.02
-    told_wrongly = copy.copy(model).recalibrate(texts[:300], y[:300], counted=False)
+    told_wrongly = copy.copy(model).recalibrate(texts[:300], y[:300], learnt=False)
     assert -told_wrongly.predict_log_proba(texts[600:]).mean() > np.log(2) + 0.02
 
 

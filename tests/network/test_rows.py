@@ -19,7 +19,7 @@ def test_a_batch_equals_single_queries(data, monkeypatch, share, cells_a_plan):
     monkeypatch.setattr(batches, "_CELLS_A_PLAN", cells_a_plan)
     net = od.load(data / "bif" / "insurance.bif")
     rows = gapped(net, 300, share).drop(columns="RiskAversion")
-    shares, logs, filled = net.predict_proba(rows, "Accident"), net.score_samples(rows), net.fill(rows).to_pylist()
+    shares, logs, filled = net.predict_proba(rows, "Accident"), net.score_samples(rows), net.impute(rows).to_pylist()
     for i in range(0, 300, 23):
         given = rows.iloc[i].dropna().to_dict()
         assert logs[i] == pytest.approx(net.log_probability(rows.iloc[i].dropna()))
@@ -35,7 +35,7 @@ def test_an_impossible_row_gets_no_answer(data):
     net = od.load(data / "bif" / "asia.bif")
     rows = pd.DataFrame({"lung": ["yes", "yes"], "either": ["yes", "no"]})
     with pytest.warns(od.OddsmithWarning, match="probability 0 to 1 row, first row 1"):
-        found = net.predict(rows, "xray"), net.score_samples(rows), net.fill(rows), net.predict_proba(rows, "xray")
+        found = net.predict(rows, "xray"), net.score_samples(rows), net.impute(rows), net.predict_proba(rows, "xray")
     assert list(found[0]) == ["yes", None]
     assert found[1] == pytest.approx([np.log(0.055), -np.inf])
     assert found[2]["xray"].to_pylist() == ["yes", None]
@@ -58,7 +58,7 @@ def test_ranges_are_read_from_values_and_from_labels(penguins):
     net = od.BayesianNetwork(search="tan", target="species").fit(rows)
     assert (net.predict(rows) == rows.species).mean() > 0.95
     whole = rows.dropna()
-    assert net.log_likelihood(net.fill(whole)) == pytest.approx(net.log_likelihood(whole))
+    assert net.log_likelihood(net.impute(whole)) == pytest.approx(net.log_likelihood(whole))
     assert net.partial_fit(net.sample(10)).n_rows_ == 354
 
 

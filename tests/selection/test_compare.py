@@ -36,7 +36,9 @@ def test_scores_and_paired_differences_equal_the_textbook_ones():
         metrics.accuracy_score(Y, cross_val_predict(GaussianNB(), X, Y, cv=FOLDS))
     )
     gap = result.difference("nb", "lr")
-    assert (gap.mean, gap.se) == pytest.approx(((first - second).mean(), stats.sem(first - second)), abs=1e-3)
+    assert (gap.mean, gap.standard_error) == pytest.approx(
+        ((first - second).mean(), stats.sem(first - second)), abs=1e-3
+    )
     assert gap.tied == (stats.ttest_rel(first, second).pvalue > 0.05)
     assert result.scores[-1].name == "baseline"
     assert not result["baseline"].tied

@@ -34,7 +34,7 @@ def test_every_answer_of_both_models(run, model):
     assert json.loads(predict(text='{"tokens": ["the", "yak"]}').out)["prediction"] == ["B-NP", "I-NP"]
     assert [row["text"] for row in predict("--spans").rows] == ["the yak"]
     assert [row["rank"] for row in predict("--n-best", 2).rows] == ["1", "2"]
-    assert [row["word"] for row in predict("--marginals", "--tokenised").rows] == ["the", "yak", "runs."]
+    assert [row["word"] for row in predict("--marginals", "--pretokenized").rows] == ["the", "yak", "runs."]
     assert "P(O)" in predict("--all").rows[0]
     scores = run("evaluate", "m.odds", "-", "--json", stdin="the/B-NP yak/O runs/O\n").json
     assert (scores["known_accuracy"], scores["unknown_accuracy"], scores["f1"]) == (1, 0, 0)

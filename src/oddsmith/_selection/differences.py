@@ -19,12 +19,12 @@ class Difference:
 
     Attributes:
         mean: In nats for the log loss, and as a fraction for accuracy.
-        se: Its standard error.
+        standard_error: Its standard error.
         tied: Whether its 95% interval holds 0, or its size is below 0.001.
     """
 
     mean: float
-    se: float
+    standard_error: float
     tied: bool
 
 

@@ -152,7 +152,7 @@ def ranked(
     for name in names:
         trial = trials[name]
         gap = paired(trial.outcomes, trials[names[0]].outcomes, metric, units)
-        figures = (*means[name]["accuracy"], *means[name]["log_loss"], abs(gap.mean), gap.se)
+        figures = (*means[name]["accuracy"], *means[name]["log_loss"], abs(gap.mean), gap.standard_error)
         extras = criteria.get(name), trial.probabilities, trial.outcomes
         scores.append(ModelScores(name, models[name], *figures, gap.tied, trial.seconds, *extras))
     sizes = len(study.splits), int(np.count_nonzero(np.bincount(study.tested))), study.train_rows

@@ -127,9 +127,9 @@ class Belief(ABC, Generic[Seen]):
         """The log probability, or density, that the prior gave to all the observations in their order."""
         return 0.0 if self._history is None else float(self.prior._log_evidence(self._history[1]))
 
-    def sample(self, n_samples: int = 1, *, random_state: Any = 0) -> Any:
+    def sample(self, n: int = 1, *, random_state: Any = 0) -> Any:
         """Draw parameters from the posterior, along the first axis."""
-        return self._sample(whole("n_samples", n_samples, 1, MOST_DRAWS), generator(random_state))
+        return self._sample(whole("n", n, 1, MOST_DRAWS), generator(random_state))
 
     def _interval(self, level: float, method: str) -> Any:
         return credible_interval(self.marginals, level, method)

@@ -30,5 +30,5 @@ def calibrate(
 
     with editing(model, output, data, "recalibrate", "calibrate") as fitted:
         rows, arguments = view_of(fitted).rows_for(fitted, data, reading, target, weight)
-        fitted.recalibrate(**arguments, counted=learnt)
+        fitted.recalibrate(**arguments, learnt=learnt)
     say_rows("Calibrated on", fitted, output or model, rows, as_json)

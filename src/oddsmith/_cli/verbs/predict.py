@@ -44,7 +44,7 @@ def predict(
     spans: Annotated[bool, Option("--spans", help="With a tagger, each span and its confidence.")] = False,
     n_best: Annotated[int | None, Option(min=1, metavar="N", help="With a tagger, the N likeliest taggings.")] = None,
     form: Format = None,
-    tokenised: Annotated[bool, Option("--tokenised", help="With a tagger, split text at spaces only.")] = False,
+    pretokenized: Annotated[bool, Option("--pretokenized", help="With a tagger, split at spaces only.")] = False,
     raw: Annotated[bool, Option("--raw", help="Do not guard text that a spreadsheet would run as a formula.")] = False,
     as_json: Json = False,
     *,
@@ -74,7 +74,7 @@ def predict(
     sequential |= {"--time": time, "--lines": lines, "--split": split, "--characters": characters or None}
     sequential |= {"--each-step": each_step or None}
     sequential |= {"--marginals": marginals or None, "--spans": spans or None, "--n-best": n_best}
-    sequential |= {"--format": form, "--tokenised": tokenised or None}
+    sequential |= {"--format": form, "--pretokenized": pretokenized or None}
     given |= {flag: value for flag, value in sequential.items() if value is not None}
     request, predictor = Request(data, reading, keep or (), given), predictor_of(fitted)
     request.refuse_other_flags(predictor.PREDICT_FLAGS, type(fitted).__name__)

@@ -59,7 +59,7 @@ def predict(model: BayesianNetwork, request: Request) -> pa.Table:
 
 def _filled(model: BayesianNetwork, table: Table) -> dict[str, pa.Array]:
     """Cells that have a value stay as they were written, so that a number is not replaced by its range."""
-    filled, columns = model.fill(table), {}
+    filled, columns = model.impute(table), {}
     for j, at in enumerate(rows.columns_of(model._fitted, table)):
         name = model._graph.names[j]
         columns[name] = filled[name].combine_chunks()

@@ -20,7 +20,7 @@ from oddsmith._files.corpus_writing import tagged_lines, write_lines
 from oddsmith._models.tagging.tagger import Tagger
 from oddsmith._progress import note
 
-PREDICT_FLAGS = ("--marginals", "--all", "--spans", "--n-best", "--format", "--tokenised", "--characters")
+PREDICT_FLAGS = ("--marginals", "--all", "--spans", "--n-best", "--format", "--pretokenized", "--characters")
 _TABLES = ("--marginals", "--all", "--spans", "--n-best")
 _TABLE_SUFFIXES = (".csv", ".parquet")
 
@@ -65,7 +65,7 @@ def read_untagged(model: Tagger, request: Request) -> list[Corpus]:
 
 
 def _split(model: Tagger, corpus: Corpus, request: Request) -> Corpus:
-    if "--tokenised" in request.flags:
+    if "--pretokenized" in request.flags:
         return corpus
     chunks = _words(corpus.sentences)
     tokens = (

@@ -29,14 +29,14 @@ def sizes_to_try(name: str, value: Any, n_rows: int, most: int = MOST_GROUPS) ->
     return [size for size in sizes if size <= n_rows]
 
 
-def given_membership(start: Any, weights: Floats, sizes: Sequence[int]) -> Membership:
+def given_membership(init: Any, weights: Floats, sizes: Sequence[int]) -> Membership:
     """Return the membership that labels from 0, or (n, K) shares, describe."""
     if len(sizes) > 1:
-        raise OptionError("start fixes the number of groups; give one number, not a range")
+        raise OptionError("init fixes the number of groups; give one number, not a range")
     n_rows, k = len(weights), sizes[0]
-    wanted = f"start must be {n_rows:,} whole numbers from 0 to {k - 1}, or {n_rows:,} x {k} memberships that sum to 1"
+    wanted = f"init must be {n_rows:,} whole numbers from 0 to {k - 1}, or {n_rows:,} x {k} memberships that sum to 1"
     try:
-        given = np.asarray(start, np.float64)
+        given = np.asarray(init, np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(wanted) from error
     if given.shape == (n_rows,) and ((given >= 0) & (given < k) & (given == np.floor(given))).all():
@@ -46,5 +46,5 @@ def given_membership(start: Any, weights: Floats, sizes: Sequence[int]) -> Membe
     else:
         raise DataError(wanted)
     if not (totals := membership.totals()).all():
-        raise DataError(f"start puts no row in group {totals.argmin()}, which could then never get one")
+        raise DataError(f"init puts no row in group {totals.argmin()}, which could then never get one")
     return membership

@@ -78,11 +78,11 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, init: Any = None) -> Self:
         """Find the components. `y` is ignored, and a row's weight is how many times it counts.
 
         Args:
-            start: Each row's component, from 0, or (n, K) memberships: the one start to use. Not for Dask collections.
+            init: Each row's component, from 0, or (n, K) memberships: the one start to use. Not for Dask collections.
         """
         criterion = choice("criterion", self.criterion, CRITERIA)
         search = Search(
@@ -94,11 +94,11 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
         )
         with threads(self.n_jobs):
             data = weighted_rows(X, sample_weight, partial(with_sequences, choices=self.family))
-            if start is not None and not data.in_memory:
-                raise OptionError("start has a value for every row, so it needs the rows in memory; leave it out")
+            if init is not None and not data.in_memory:
+                raise OptionError("init has a value for every row, so it needs the rows in memory; leave it out")
             data = data.held_if_small()
             ks = sizes_to_try("n_components", self.n_components, data.n_rows)
-            membership = None if start is None else _given(start, sample_weight, data.head, ks)
+            membership = None if init is None else _given(init, sample_weight, data.head, ks)
             fit, table = search.choose(Training.read(data, self.family), data, ks, criterion, membership)
         fit.convergence.warn_if_unfinished("EM", search.tol)
         point_out_doubts(fit.parameters, table, data.n_rows)
@@ -259,8 +259,8 @@ class Mixture(DensityMixin, FittedByEM, TableEstimator):
         return {n: "id" if k is Kind.ID else "constant" for j, (n, k) in columns if k is Kind.ID or j in self._unused}
 
 
-def _given(start: Any, sample_weight: Any, rows: Weighted, ks: Sequence[int]) -> Membership:
-    """`start` also covers the rows of weight 0, which `rows` lacks."""
+def _given(init: Any, sample_weight: Any, rows: Weighted, ks: Sequence[int]) -> Membership:
+    """`init` also covers the rows of weight 0, which `rows` lacks."""
     is_one_each = np.ndim(sample_weight) == 1
     weights = as_weights(sample_weight, len(sample_weight)) if is_one_each else rows.weights
-    return given_membership(start, weights, ks)[np.flatnonzero(weights)]
+    return given_membership(init, weights, ks)[np.flatnonzero(weights)]

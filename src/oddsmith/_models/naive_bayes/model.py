@@ -172,11 +172,11 @@ class NaiveBayes(Classifier):
             self._state = state.with_counts(state.counts.remove(taken), taken.n_rows)
         return self
 
-    def recalibrate(self, X: Any, y: Any, sample_weight: Any = None, *, counted: bool | None = None) -> Self:
+    def recalibrate(self, X: Any, y: Any, sample_weight: Any = None, *, learnt: bool | None = None) -> Self:
         """Fit the tuned layer again on these rows. The counts do not change.
 
         Args:
-            counted: Whether the model has learnt these rows, so that each must be left out of its own score.
+            learnt: Whether the model has learnt these rows, so that each must be left out of its own score.
                 By default a row is taken as learnt if the counts could hold it.
         """
         state, examples = self._fitted, self._rows(X, y, sample_weight).sample.rows
@@ -190,7 +190,7 @@ class NaiveBayes(Classifier):
             frame = state.schema.align(examples.frame, type(self).__name__)
             batches = counts.product.read(frame)
             holding = (s.may_hold(batch, membership) for s, batch in zip(counts.statistics, batches, strict=True))
-            inside = np.logical_and.reduce(list(holding)) if counted is None else switch("counted", counted)
+            inside = np.logical_and.reduce(list(holding)) if learnt is None else switch("learnt", learnt)
             rows, rng = Rows(frame, batches, membership), generator(self.random_state)
             _, tuned = tune(counts, rows, rng, counted=inside, predictive=state.predictive, search=False)
         self._state = replace(state, tuned=tuned)

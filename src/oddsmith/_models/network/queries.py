@@ -167,7 +167,7 @@ class NetworkQueries(Estimator):
             return np.array([*self._graph.variables[j].states, None], object)[best]
         return rows.as_column(self._graph.variables[j], best).to_numpy(zero_copy_only=False, writable=True)
 
-    def fill(self, X: Any) -> Any:
+    def impute(self, X: Any) -> Any:
         """Return an Arrow table of every variable's states, each row's unknown ones being the likeliest together."""
         frame, graph = as_frame(X), self._graph
         with threads(self.n_jobs):

@@ -48,7 +48,7 @@ class Ranged(Variable):
         return np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers, side="right")).astype(np.int32)
 
     def read(self, cells: Cells) -> Codes:
-        """Read a column of values, of ranges as `sample` and `fill` write them, or of both."""
+        """Read a column of values, of ranges as `sample` and `impute` write them, or both."""
         kind, values = Kind.DATE if self.is_date else Kind.NUMBER, decoded(cells.values)
         if not is_string(values):
             return self.codes(parse(cells, kind))
