@@ -1,5 +1,5 @@
 """`python -m oddsmith`."""
 
-from oddsmith._cli.app import main
+from oddsmith._cli.app import program
 
-main()
+program()

@@ -1,5 +1,6 @@
 """The `oddsmith` program: its verbs, and how it ends."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -61,3 +62,12 @@ def main(arguments: list[str] | None = None) -> None:
         if not isinstance(error, BrokenPipeError):
             say_error(str(error))
         sys.exit(1)
+
+
+def program() -> None:
+    """Run `main` as the whole of a process. Searching the libraries' objects for garbage is a fifth of a short run."""
+    gc.set_threshold(10_000, 10, 100)
+    try:
+        main()
+    finally:
+        gc.freeze()

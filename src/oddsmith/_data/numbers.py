@@ -13,6 +13,7 @@ from oddsmith._arrays import Flags, Floats
 from oddsmith._data.cells import Cells
 from oddsmith._data.distinct import PADDING, Distinct, decoded, distinct, is_string, matches
 from oddsmith._data.strays import cell_at, report_strays
+from oddsmith._data.vocabulary import string_buffers
 from oddsmith._errors import DataError, quote, warn
 
 _GAP = "[ \xa0\u2009\u202f]"
@@ -67,8 +68,12 @@ def plain_numbers(cells: Cells) -> Floats | None:
     """Return strings as numbers by one native cast, or None if any needs a closer look."""
     if cells.spelling.decimal == ",":
         return None
-    text = pc.ascii_trim_whitespace(decoded(cells.values))
-    missing = pc.is_in(text, pa.array(cells.spelling.missing, text.type))
+    text = decoded(cells.values).cast(pa.large_string())
+    data, borders = string_buffers(text)
+    written = data[borders[0] : borders[-1]]
+    if written.min(initial=255) <= ord(" "):
+        text = pc.ascii_trim_whitespace(text)
+    missing = _among(text, cells.spelling.missing, highest=written.max(initial=0))
     if missing.true_count:
         text = pc.if_else(missing, None, text)
     # A cast that fails is slow, as it builds a message for every bad cell; blocks keep that short.
@@ -77,9 +82,15 @@ def plain_numbers(cells: Cells) -> Floats | None:
         blocks += [text[start : start + 65536].cast(pa.float64()) for start in range(256, len(text), 65536)]
     except pa.ArrowInvalid:
         return None
-    if cells.spelling.decimal is None and _points_may_group(text):
+    if cells.spelling.decimal is None and (written == ord(".")).any() and _points_may_group(text):
         return None
     return pa.concat_arrays(blocks).to_numpy(zero_copy_only=False)
+
+
+def _among(text: pa.Array, markers: frozenset[str], highest: int) -> pa.Array:
+    """Return which strings are markers. A marker with a byte above the text's highest need not be looked for."""
+    possible = [marker for marker in markers if max(marker.encode(), default=0) <= highest]
+    return pc.equal(pc.binary_length(text), 0) if possible == [""] else pc.is_in(text, pa.array(possible, text.type))
 
 
 def decimal_hint(columns: Sequence[pa.Array]) -> Literal[".", ",", "either"] | None:
@@ -108,8 +119,10 @@ def without_unit(column: Distinct) -> tuple[Distinct, str]:
 
 def _points_may_group(text: pa.Array) -> bool:
     """Return whether some strings are like 1.234, and no other has a point."""
-    pointed = text.filter(pc.match_substring(text, "."))
-    return len(pointed) > 0 and all(matches(part, _LIKE_THOUSANDS).all() for part in (pointed[:256], pointed))
+    for part in (text[:256], text):
+        if not matches(pointed := part.filter(pc.match_substring(part, ".")), _LIKE_THOUSANDS).all():
+            return False
+    return len(pointed) > 0
 
 
 def _from_typed(values: pa.Array, missing: frozenset[str]) -> Floats:

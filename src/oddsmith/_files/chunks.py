@@ -45,21 +45,22 @@ def chunks(
     blocks: Iterable[bytes], size: int, border: Border, name: str, line: int = 1, at: int = 0
 ) -> Iterator[Chunk]:
     """Yield chunks of about `size` bytes. The last has at least a quarter of that, so that a footer lies within it."""
-    data, wanted = b"", size
+    data, wanted = bytearray(), size
     for block in blocks:
         data += block
         while len(data) >= wanted + size // 4 + 1:
-            if not (end := border(start := data[:wanted])) and wanted > MAX_LINE_BYTES:
+            if not (end := border(start := bytes(memoryview(data)[:wanted]))) and wanted > MAX_LINE_BYTES:
                 # A quote that never closes is only text.
                 check_line_lengths(start, name, line)
                 end = last_line_end(start)
             if not end:
                 wanted = 2 * wanted if 2 * wanted <= MAX_LINE_BYTES else MAX_LINE_BYTES + 2
                 continue
-            chunk, data, wanted = Chunk(start[:end], line, at, False), data[end:], size
+            chunk, wanted = Chunk(start[:end], line, at, False), size
+            del data[:end], start
             line, at = line + count_line_ends(chunk.data), at + end
             yield chunk
-    yield Chunk(data, line, at, True)
+    yield Chunk(bytes(data), line, at, True)
 
 
 def last_line_end(data: bytes) -> int:

@@ -18,6 +18,7 @@ from oddsmith._files.limits import check_line_lengths, count_line_ends
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.records import split_records
 from oddsmith._files.tidy import tidy
+from oddsmith._parallel import thread_count
 
 _LINE_END = r"\r\n|\r|\n"
 _STATED = re.compile(rb'"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
@@ -108,11 +109,11 @@ def _is_well_quoted(body: bytes, delimiter: str) -> bool:
 
 
 def _parse(body: bytes, delimiter: str, width: int, quoted: bool) -> list[pa.Array] | None:
-    names = [str(j) for j in range(width)]
+    names, threaded = [str(j) for j in range(width)], thread_count() > 1
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=4 << 20),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=threaded, block_size=(4 if threaded else 16) << 20),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False
             ),
@@ -123,4 +124,4 @@ def _parse(body: bytes, delimiter: str, width: int, quoted: bool) -> list[pa.Arr
     # Joining one column at a time keeps a second copy of the whole table out of memory.
     chunked = table.columns[::-1]
     del table
-    return [chunked.pop().combine_chunks() for _ in names]
+    return [column.chunk(0) if (column := chunked.pop()).num_chunks == 1 else column.combine_chunks() for _ in names]

@@ -61,7 +61,7 @@ def _pieces(
     source: Source, how: Cutting, border: Callable[[bytes], int], read: Callable[[Chunk], Table], line: int, at: int
 ) -> Iterator[Piece]:
     by_reference = how.remote and source.is_plain and how.options.encoding == "utf-8"
-    blocks = source.text_blocks(how.options.encoding, how.size, at)
+    blocks = source.text_blocks(how.options.encoding, min(how.size, _SHAPE_BYTES), at)
     for chunk in chunks(blocks, how.size, border, source.name, line, at):
         yield partial(read, chunk.by_reference(source.path) if by_reference else chunk)
 

@@ -13,6 +13,7 @@ from oddsmith._data.cells import Cells, Spelling
 from oddsmith._data.distinct import PADDING
 from oddsmith._data.numbers import decimal_hint
 from oddsmith._data.table import Table
+from oddsmith._data.vocabulary import string_buffers
 from oddsmith._errors import listing, quote, warn
 from oddsmith._files.grid import MOST_FOOTERS, Grid, places
 from oddsmith._files.header import Layout, are_values
@@ -80,9 +81,18 @@ def _unnamed(written: Sequence[str], layout: Layout, expected: Sequence[str], n_
     return [layout.width - 1] if layout.width > 1 and n_rows > 1 and not wanted else []
 
 
+def _rows_starting_like(column: pa.Array, cell: str) -> Indices:
+    """Return the rows that are empty, or whose first byte is the cell's or could be padding."""
+    text, borders = string_buffers(column)
+    is_possible = np.zeros(256, bool)
+    is_possible[[character.encode()[0] for character in PADDING + cell[:1]]] = True
+    is_empty = borders[1:] == borders[:-1]
+    return np.flatnonzero(is_empty | is_possible[text.take(borders[:-1], mode="clip")] if len(text) else is_empty)
+
+
 def _rows_like(columns: Sequence[pa.Array], cells: Sequence[str]) -> Indices:
     """Return the rows that equal the cells but for padding. After the first column few are left to check."""
-    rows = np.arange(len(columns[0]))
+    rows = _rows_starting_like(columns[0], cells[0].strip(PADDING))
     for column, cell in zip(columns, cells, strict=True):
         candidates = column if len(rows) == len(column) else column.take(rows)
         rows = rows[pc.equal(pc.utf8_trim(candidates, PADDING), cell.strip(PADDING)).to_numpy(zero_copy_only=False)]
