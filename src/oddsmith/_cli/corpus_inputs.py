@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith._cli.flags import Reading
+from oddsmith._cli.inputs import refuse_dask
 from oddsmith._data.corpus_layout import Layout
 from oddsmith._data.sentences import Sentences, Tags, as_tags, offsets_of
 from oddsmith._errors import DataError, OptionError
@@ -19,7 +20,8 @@ from oddsmith._progress import task
 
 def read_corpora(data: Sequence[str], reading: Reading, layout: Layout, trained: Layout | None = None) -> list[Corpus]:
     for field in fields(Reading):
-        if field.name not in ("encoding", "skip", "jobs") and getattr(reading, field.name) not in (field.default, []):
+        is_given = getattr(reading, field.name) not in (field.default, [])
+        if is_given and field.name not in ("encoding", "skip", "jobs", "dask"):
             flag = "--as" if field.name == "kinds" else "--" + field.name.replace("_", "-")
             raise OptionError(f"{flag} is for tables; a file of sentences takes --format, --encoding and --skip")
     with task("Reading"):
@@ -32,6 +34,7 @@ def corpora_for(
     model: Tagger, data: Sequence[str], reading: Reading, form: Any, target: str | None = None, *, tagged: bool = True
 ) -> list[Corpus]:
     """Read files with the columns that a model was trained on."""
+    refuse_dask(reading)
     if not model._n_columns:
         raise DataError("this model was trained on features made in Python, so it cannot read words from a file")
     layout = Layout(form and form.value, tag=target, width=model._n_columns, tagged=tagged)
@@ -52,6 +55,20 @@ def joined(corpora: Sequence[Corpus]) -> tuple[Sentences, Tags]:
     tags = [corpus.tags for corpus in corpora if corpus.tags is not None]
     together = tags[0] if len(tags) == 1 else as_tags([sentence for part in tags for sentence in part.lists()])
     return joined_sentences(corpora), together
+
+
+def shared_out(sentences: Sentences, tags: Tags, reading: Reading) -> tuple[Any, Any]:
+    """With --dask, return as `X` a part of both for each of the workers' threads."""
+    if reading.dask is None:
+        return sentences, tags
+    from distributed import get_client
+
+    from oddsmith._parts.cluster import OnCluster
+
+    n_parts = max(1, sum(get_client().nthreads().values()))
+    borders = np.searchsorted(sentences.offsets, np.arange(1, n_parts) * sentences.offsets[-1] / n_parts)
+    parts = np.split(np.arange(len(sentences)), borders)
+    return OnCluster.of_values((sentences.take(part), tags.take(part)) for part in parts), None
 
 
 def remember_layout(model: Tagger, corpus: Corpus) -> None:

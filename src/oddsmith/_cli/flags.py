@@ -59,6 +59,11 @@ def streams_data(verb: Callable[..., None]) -> Callable[..., None]:
     return _with_reading(verb, without=())
 
 
+def shares_work(verb: Callable[..., None]) -> Callable[..., None]:
+    """As `reads_data`, for a verb that reads its data whole but can share the work on it out to Dask."""
+    return _with_reading(verb, without=("batch_size",))
+
+
 def _with_reading(verb: Callable[..., None], without: tuple[str, ...]) -> Callable[..., None]:
     own = [parameter for parameter in inspect.signature(verb).parameters.values() if parameter.name != "reading"]
     shared = [

@@ -20,6 +20,8 @@ def is_dask(value: Any) -> bool:
 
 def as_parts(X: Any, **beside: Any) -> Parts[tuple[Any, ...]]:
     """Return tuples of a part of `X` and the same rows of each other argument, such as `y`, which may be None."""
+    if isinstance(X, Parts):
+        return X  # The command line has made the tuples already.
     if not is_dask(X):
         if lazy := [name for name, value in beside.items() if is_dask(value)]:
             raise DataError(f"{lazy[0]} is a Dask collection but X is not; call {lazy[0]}.compute()")

@@ -212,6 +212,16 @@ def _plain(tag: Any, offsets: Indices, at: int) -> Tag | None:
     raise DataError(f"a tag must be a string or a whole number, but {place(offsets, at)} has {tag!r:.60}")
 
 
+def joined_tags(parts: Sequence[Sequence[Tag]]) -> tuple[Tag, ...]:
+    """Return all the tags, sorted. A later part's "1" is an earlier one's 1, and the other way round."""
+    tags = {str(tag): tag for part in reversed(parts) for tag in part}
+    if len(set(map(type, tags.values()))) > 1:
+        raise DataError("some tags are numbers and others are strings; use one or the other throughout")
+    if len(tags) > MOST_TAGS:
+        raise LimitError(f"there would be {len(tags):,} different tags, and the limit is {MOST_TAGS:,}")
+    return tuple(sorted(tags.values()))
+
+
 def require_tags(names: Sequence[Tag]) -> None:
     """Refuse the tags of a model file unless they are as `as_tags` gives them."""
     require(len(names) <= MOST_TAGS and len(set(map(type, names))) == 1, "the tags are missing or of mixed types")

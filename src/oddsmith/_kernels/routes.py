@@ -1,6 +1,6 @@
 """The arithmetic of `field` for tokens that are met again and again, with every look-up done beforehand.
 
-Token t reads the full runs of weights that begin at `starts[borders[t]:borders[t + 1]]`. The other runs are taken apart:
+Token t reads the full runs of weights that begin at `starts[borders[t]:borders[t + 1]]`. Other runs are taken apart:
 the weight `places[i]` goes to the flat score `cells[i]`. `factors` and `scales` are the values that multiply the two
 kinds, or empty if all are 1. No loop then has a length that depends on an attribute, which is worth a factor of three.
 """

@@ -7,7 +7,7 @@ from typer import Option
 
 from oddsmith._cli.checkpoint_flags import resumable
 from oddsmith._cli.corpus_flags import Format
-from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, reads_data
+from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, shares_work
 from oddsmith._cli.terminal import say, say_json
 from oddsmith._errors import OptionError, counted, listing, warn
 from oddsmith._progress import note, task
@@ -18,7 +18,7 @@ class ModelName(StrEnum):
     HMM = "hmm"
 
 
-@reads_data
+@shares_work
 @resumable
 def tagger(
     data: Data,
@@ -81,11 +81,12 @@ def tagger(
     held_out = corpus_inputs.joined(corpus_inputs.read_corpora([dev], reading, dev_layout, layout)) if dev else None
 
     fitted: Any
+    given = corpus_inputs.shared_out(sentences, tags, reading)
     if is_crf:
         options |= {"scheme": None} if scheme == "none" else {}
-        fitted = oddsmith.CRF(**options, random_state=seed).fit(sentences, tags, *(held_out or ()))
+        fitted = oddsmith.CRF(**options, random_state=seed).fit(*given, *(held_out or ()))
     else:
-        fitted = oddsmith.HMMTagger(**_given(order=order)).fit(sentences, tags)
+        fitted = oddsmith.HMMTagger(**_given(order=order)).fit(*given)
     corpus_inputs.remember_layout(fitted, corpora[0])
     if untagged is not None:
         _refine(fitted, untagged, reading, held_out)

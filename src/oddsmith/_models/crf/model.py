@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith._arrays import Flags, Floats, Indices
+from oddsmith._data.partitions import as_parts
 from oddsmith._data.sentences import Tag, as_tags, untagged_vocabulary
 from oddsmith._errors import DataError
 from oddsmith._models.crf import fitting
@@ -22,7 +23,7 @@ class CRF(Tagger):
     """A first-order linear-chain conditional random field, with start and end weights.
 
     It minimises the summed -log P(tags | tokens) plus l1 * |w| + l2 * |w|^2, so `l1` and `l2` are CRFsuite's c1 and c2.
-    A token is a word or a (word, column...) tuple, to which templates apply; or a dict or list of features; or a vector.
+    A token is a word or a (word, column...) tuple, to which templates apply; or a dict or list of features; or numbers.
 
     Args:
         templates: Such as ["lower[0]", "suffix3[0]", "shape[-1]|shape[0]", "column1[1]", "bias"]. By default the
@@ -102,13 +103,13 @@ class CRF(Tagger):
         """Learn from sentences and their tags, where None leaves a token's tag open.
 
         With a development set, training stops when its span F1 (or, without spans, its accuracy) stops rising, and
-        the best weights are kept.
+        the best weights are kept. `X` and `y` may be Dask bags.
         """
         if (X_dev is None) != (y_dev is None):
             raise DataError("a development set needs both X_dev and y_dev")
         settings, dev = Settings.of(self), None if X_dev is None else (X_dev, y_dev)
         with threads(self.n_jobs):
-            self._state = fitting.fit(X, y, dev, self.templates, settings, generator(self.random_state))
+            self._state = fitting.fit(as_parts(X, y=y), dev, self.templates, settings, generator(self.random_state))
         return self
 
     def _decoder(self, X: Any) -> FieldDecoder:

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from numbers import Real
@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from oddsmith._arrays import Indices
 from oddsmith._data.sentences import Sentences, flatten, place, untagged_vocabulary
-from oddsmith._data.vocabulary import Vocabulary
+from oddsmith._data.vocabulary import Vocabulary, union
 from oddsmith._errors import DataError, quote, warn
 from oddsmith._models.crf.features import ALL_ONES, Features
 from oddsmith._records import require, saved
@@ -132,6 +132,12 @@ class Named:
     @classmethod
     def learn(cls, tokens: list[Any], offsets: Indices) -> tuple["Named", Features]:
         return _read(tokens, offsets, {})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Named"]) -> "Named":
+        """Return every attribute of the parts. A vector has the length that it has first."""
+        vectors = {prefix: length for part in reversed(parts) for prefix, length in part.vectors}
+        return cls(union([part.attributes for part in parts])[0], tuple(vectors.items()))
 
     def __len__(self) -> int:
         return len(self.attributes)

@@ -1,5 +1,6 @@
 """What training minimises: -log P(the tags that are given | the tokens), summed over sentences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,33 +9,20 @@ import numpy as np
 
 from oddsmith._algorithms.lattice import forward_backward
 from oddsmith._algorithms.lattice_inputs import Potentials, Span, spans
-from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._arrays import Codes, Flags, Floats
 from oddsmith._errors import LimitError
-from oddsmith._kernels.field import count_pairs, tally_attributes
 from oddsmith._kernels.lanes import LANES
 from oddsmith._kernels.routes import gather_scores, lay_routes, scatter_errors
 from oddsmith._models.crf.features import Features
 from oddsmith._models.crf.placement import Placement
-from oddsmith._models.crf.rules import forcing, potentials
-from oddsmith._models.crf.settings import Settings
+from oddsmith._models.crf.rules import forcing, given_moves, potentials
 from oddsmith._parallel import blocks, map_ordered, thread_count
+from oddsmith._parts.base import Parts
 
-MOST_WEIGHTS = 200_000_000
-COMMON = 1.0
-"""An attribute is common if it occurs this many times for each tag that there is."""
 _PIECE = 2048
 _MOST_CELLS = 1 << 28
 _MOST_SINGLES = 3
 """Routes are kept only if they list at most this many single weights for each entry, which bounds their memory."""
-
-
-def _moves(truth: Codes, offsets: Indices, n_tags: int) -> Indices:
-    """Return the flat positions in the chain of the transitions, starts and ends whose tags are given."""
-    filled = offsets[1:] > offsets[:-1]
-    before = np.roll(truth, 1).astype(np.int64)
-    before[offsets[:-1][filled]] = n_tags
-    lasts = truth[offsets[1:][filled] - 1]
-    return np.append((before * n_tags + truth)[(before >= 0) & (truth >= 0)], lasts[lasts >= 0] + n_tags * (n_tags + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,51 +33,6 @@ class Problem:
     placement: Placement
     allowed: Flags
     """(K + 2, K) the moves of the chain that the scheme permits."""
-    free: Flags
-    """Which weights may leave 0."""
-    seen: Codes
-    """How often each weight's attribute and tag, or its move, occur in the training data."""
-    counts: Indices
-    """How often each attribute occurs."""
-    magnitudes: Floats
-    """The root mean square of each attribute's values, or 1 if those are all 0."""
-
-    @classmethod
-    def of(cls, features: Features, n_attributes: int, truth: Codes, allowed: Flags, settings: Settings) -> "Problem":
-        n_tags = allowed.shape[1]
-        counts, squares = np.zeros(n_attributes, np.int64), np.zeros(n_attributes)
-        tally_attributes(features.attributes, features.values, counts, squares)
-        found = Placement(
-            n_tags, *(pairs := count_pairs(features.borders, features.attributes, truth, counts, n_tags))[:2]
-        )
-        kept = pairs[2] >= settings.min_freq
-        owners, tags, times = found.owners[kept], found.tags[kept], pairs[2][kept]
-        lengths, common = np.bincount(owners, minlength=n_attributes), counts >= COMMON * n_tags
-        is_open = (counts >= settings.min_freq) & (common if settings.all_states == "auto" else settings.all_states)
-        # A full run is the faster to read, so a well-filled one is stored whole even if some weights must stay 0.
-        full = is_open | (common & (LANES * lengths >= n_tags))
-        runs = np.append(0, np.cumsum(np.where(full, n_tags, lengths)))
-        if runs[-1] > MOST_WEIGHTS:
-            raise LimitError(
-                f"the model would have {runs[-1]:,} weights, and the limit is {MOST_WEIGHTS:,}; "
-                "set all_possible_states=False, raise min_freq or use fewer features"
-            )
-        ranks = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
-        places = runs[owners] + np.where(full[owners], tags, ranks)
-        placement = Placement(
-            n_tags, runs, (np.arange(runs[-1]) - np.repeat(runs[:-1], np.diff(runs))).astype(np.int32)
-        )
-        placement.tags[places] = tags
-        seen = np.zeros(placement.size, np.int32)
-        seen[places] = times
-        seen[placement.n_pairs :] = moves = np.bincount(_moves(truth, features.offsets, n_tags), minlength=allowed.size)
-        free = seen > 0
-        free[: placement.n_pairs] |= np.repeat(is_open, np.diff(runs))
-        free[placement.n_pairs :] = allowed.reshape(-1) & (
-            settings.all_transitions | (moves >= max(settings.min_freq, 1))
-        )
-        magnitudes = np.where(squares > 0, np.sqrt(squares / np.maximum(counts, 1)), 1.0)
-        return cls(features, truth, placement, allowed, free, seen, counts, magnitudes)
 
     def potentials(self, weights: Floats) -> Potentials:
         return potentials(self.placement.chain(weights), self.allowed)
@@ -122,6 +65,18 @@ class Problem:
         return loss, total
 
 
+def total_loss(problems: Parts[Problem], weights: Floats) -> tuple[float, Floats]:
+    """Return `Problem.loss` over all the parts of a corpus."""
+    loss, gradient = problems.reduce(lambda problem: problem.loss(weights), _added)
+    # An array from another process may be read-only.
+    return loss, np.require(gradient, requirements="W")
+
+
+def _added(results: Sequence[tuple[float, Floats]]) -> tuple[float, Floats]:
+    losses, gradients = zip(*results, strict=True)
+    return sum(losses), sum(gradients[1:], gradients[0])
+
+
 class Piece:
     """Some consecutive sentences of a problem."""
 
@@ -134,7 +89,7 @@ class Piece:
             )
         self.is_partial = bool((self.truth < 0).any())
         self.cells = np.arange(len(self.truth)) * n_tags + self.truth
-        self.moves, self.times = np.unique(_moves(self.truth, span.offsets, n_tags), return_counts=True)
+        self.moves, self.times = np.unique(given_moves(self.truth, span.offsets, n_tags), return_counts=True)
         self._kept: tuple[Any, ...] | None = None
 
     def _routes(self, problem: Problem) -> tuple[Any, ...]:

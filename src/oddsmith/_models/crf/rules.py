@@ -6,43 +6,51 @@ import numpy as np
 
 from oddsmith._algorithms.lattice import dead_end, viterbi
 from oddsmith._algorithms.lattice_inputs import Potentials
-from oddsmith._arrays import Codes, Flags, Floats
+from oddsmith._arrays import Codes, Flags, Floats, Indices
 from oddsmith._data.sentences import Tag, Tags, place
 from oddsmith._data.spans import Scheme, allowed_moves, first_violation, split_tags
 from oddsmith._errors import DataError, OptionError, listing, quote
 from oddsmith._progress import note
 
 
-def choose_scheme(option: str | None, tags: Tags) -> Scheme | None:
-    """Return the scheme to enforce. "auto" takes the one that the tags are named for, if they also obey it."""
-    parts = split_tags(tags.names)
+def named_scheme(option: str | None, names: Sequence[Tag]) -> Scheme | None:
+    """Return the scheme that the option asks for. "auto" takes the one that the tags are named for."""
+    parts = split_tags(names)
     if option is None or (option == "auto" and parts is None):
         return None
     if parts is None or option not in ("auto", parts.scheme):
-        raise OptionError(f"the tags {listing(tags.names)} are not those of scheme={option!r}; try scheme='auto'")
-    at = first_violation(parts, parts.scheme, tags.codes, tags.offsets)
+        raise OptionError(f"the tags {listing(names)} are not those of scheme={option!r}; try scheme='auto'")
+    # Partly tagged sentences can name an I tag and never its B, so that the rules would leave no way to it.
+    may_start, may_follow, _ = allowed_moves(parts, parts.scheme)
+    is_reached = (may_start | may_follow[may_start].any(axis=0)).all()
+    if not is_reached and option == "auto":
+        note(f"the {parts.scheme.upper()} rules would leave no way to some of the tags, so they are not enforced")
+        return None
+    return parts.scheme
+
+
+def obeys(scheme: Scheme, tags: Tags, is_optional: bool) -> bool:
+    """Return whether the training tags keep the rules. If they do not, say where, in a note or else an error."""
+    parts = split_tags(tags.names)
+    assert parts is not None
+    at = first_violation(parts, scheme, tags.codes, tags.offsets)
     if at is None and (tags.codes < 0).any():
-        at = _first_dead_end(tags, allowed_chain(tags.names, parts.scheme))
+        at = _first_dead_end(tags, allowed_chain(tags.names, scheme))
     if at is None:
-        # Partly tagged sentences can name an I tag and never its B, so that the rules would leave no way to it.
-        may_start, may_follow, _ = allowed_moves(parts, parts.scheme)
-        is_reached = (may_start | may_follow[may_start].any(axis=0)).all()
-        return parts.scheme if is_reached or option != "auto" else None
+        return True
     tag = quote(tags.names[tags.codes[at]]) if tags.codes[at] >= 0 else None
-    problem = f"the tag {tag} of {place(tags.offsets, at)} breaks the {parts.scheme.upper()} rules"
-    if option != "auto":
+    problem = f"the tag {tag} of {place(tags.offsets, at)} breaks the {scheme.upper()} rules"
+    if not is_optional:
         raise DataError(f"{problem}; correct it, or use scheme=None")
     note(f"{problem}, so they are not enforced")
-    return None
+    return False
 
 
 def _first_dead_end(tags: Tags, allowed: Flags) -> int | None:
     """Return the first token that no path reaches, however the open tags before it are filled."""
     size = len(tags.names)
-    chain, scores = (
-        potentials(np.zeros(allowed.shape), allowed),
-        forcing(np.zeros((size + 1, size)), np.arange(-1, size, dtype=np.int32)),
-    )
+    chain = potentials(np.zeros(allowed.shape), allowed)
+    scores = forcing(np.zeros((size + 1, size)), np.arange(-1, size, dtype=np.int32))
     totals = viterbi(chain, scores, tags.offsets, tags.codes + 1)[1]
     if totals.min() > -np.inf:
         return None
@@ -57,6 +65,15 @@ def allowed_chain(names: Sequence[Tag], scheme: Scheme | None) -> Flags:
         return np.ones((len(names) + 2, len(names)), np.bool_)
     may_start, may_follow, may_end = allowed_moves(parts, scheme)
     return np.vstack([may_follow, may_start, may_end])
+
+
+def given_moves(truth: Codes, offsets: Indices, n_tags: int) -> Indices:
+    """Return the flat positions in the chain of the transitions, starts and ends whose tags are given."""
+    filled = offsets[1:] > offsets[:-1]
+    before = np.roll(truth, 1).astype(np.int64)
+    before[offsets[:-1][filled]] = n_tags
+    lasts = truth[offsets[1:][filled] - 1]
+    return np.append((before * n_tags + truth)[(before >= 0) & (truth >= 0)], lasts[lasts >= 0] + n_tags * (n_tags + 1))
 
 
 def potentials(chain: Floats, allowed: Flags) -> Potentials:

@@ -2,7 +2,7 @@
 for each distinct word, and an attribute is a row of such numbers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith._algorithms.lattice_inputs import Span, spans
 from oddsmith._arrays import Codes, Indices, Keys
 from oddsmith._data.sentences import Sentences, flatten, from_tokens, untagged_vocabulary
-from oddsmith._data.vocabulary import Interner, Vocabulary
+from oddsmith._data.vocabulary import Interner, Vocabulary, union
 from oddsmith._errors import DataError, LimitError, counted
 from oddsmith._kernels.interning import rehash
 from oddsmith._kernels.templates import AFTER, BEFORE, UNKNOWN, apply_templates, index_keys
@@ -21,6 +21,7 @@ from oddsmith._models.crf.forms import Forms
 from oddsmith._models.crf.templates import MOST_TEMPLATES, parse
 from oddsmith._parallel import map_ordered
 from oddsmith._records import require, saved
+from oddsmith._statistics.contingency import number_rows
 
 MOST_ATTRIBUTES = 200_000_000
 _BLOCK = 4096
@@ -57,6 +58,11 @@ def _features(found: Codes, offsets: Indices) -> Features:
     return Features(found.reshape(-1), ALL_ONES, np.arange(len(found) + 1) * found.shape[1], offsets)
 
 
+def _check_size(n_attributes: int) -> None:
+    if n_attributes > MOST_ATTRIBUTES:
+        raise LimitError(f"the templates make more than {MOST_ATTRIBUTES:,} attributes; use fewer of them")
+
+
 def _empty_slots(n_keys: int) -> Keys:
     return np.zeros(1 << (3 * n_keys // 2 + 1).bit_length(), np.uint64)
 
@@ -80,8 +86,7 @@ class Templated:
         found = np.empty((offsets[-1], len(templates)), np.int32)
         slots, keys, size = _empty_slots(0), np.empty((0, plan.sizes.max() + 1), np.int32), 0
         for span in spans(offsets, _BLOCK):
-            if (needed := size + found[span.steps].size) > MOST_ATTRIBUTES:
-                raise LimitError(f"the templates make more than {MOST_ATTRIBUTES:,} attributes; use fewer of them")
+            _check_size(needed := size + found[span.steps].size)
             if needed > len(keys):
                 old_slots, old_keys, slots = slots, keys, _empty_slots(needed)
                 keys = np.empty((2 * len(slots) // 3, keys.shape[1]), np.int32)
@@ -90,9 +95,25 @@ class Templated:
             inputs = plan.parts, plan.sizes, values, span.offsets + span.steps.start
             size = apply_templates(*inputs, slots, keys, size, True, found[span.steps])
         words = untagged_vocabulary(sentences.distinct()[0])
-        return cls(templates, forms.vocabulary(), keys[:size].copy(), words, len(sentences.columns)), _features(
-            found, offsets
-        )
+        learnt = cls(templates, forms.vocabulary(), keys[:size].copy(), words, len(sentences.columns))
+        return learnt, _features(found, offsets)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Templated"]) -> "Templated":
+        """Return every attribute of parts that have the same templates, in order of first appearance."""
+        forms, numbers = union([part.forms for part in parts])
+        keys = np.concatenate([part._keys_among(own) for part, own in zip(parts, numbers, strict=True)])
+        firsts = np.sort(np.unique(number_rows(keys - AFTER)[0], return_index=True)[1])
+        _check_size(len(firsts))
+        return replace(parts[0], forms=forms, keys=keys[firsts], words=union([part.words for part in parts])[0])
+
+    def _keys_among(self, numbers: Codes) -> Codes:
+        """Return the keys with form f as `numbers[f]`."""
+        keys, sizes = self.keys.copy(), self._plan.sizes
+        forms = keys[:, 1:]
+        is_form = (np.arange(sizes.max()) < sizes[keys[:, 0], None]) & (forms >= 0)
+        forms[is_form] = numbers[forms[is_form]]
+        return keys
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -10,8 +10,10 @@ from oddsmith._algorithms.lbfgs import Stop, minimise
 from oddsmith._arrays import Floats
 from oddsmith._data.sentences import tokens_of
 from oddsmith._kernels.field import adagrad_step, finish_gradient
-from oddsmith._models.crf.problem import Problem
+from oddsmith._models.crf.design import Design
+from oddsmith._models.crf.problem import Problem, total_loss
 from oddsmith._models.crf.settings import Settings
+from oddsmith._parts.base import Parts
 from oddsmith._resuming import Loop
 
 Reason: TypeAlias = Literal["converged", "max_iter", "early", "stalled"]
@@ -36,27 +38,22 @@ class Trained:
     stop: Reason
 
 
-def _magnitudes(problem: Problem) -> Floats:
-    """Return the typical value that each weight is multiplied by."""
-    return np.append(np.repeat(problem.magnitudes, np.diff(problem.placement.runs)), np.ones(problem.allowed.size))
-
-
-def _units(problem: Problem, l2: float) -> Floats:
+def _units(design: Design, l2: float) -> Floats:
     """Return the size of a step of 1 in each weight: the inverse root of a guess at the loss's curvature along it.
 
     The guess grows as the root of a weight's count, since the common features share the same tokens among them.
     """
     base = 2 * l2 + 0.05
-    curvatures = np.square(_magnitudes(problem)) * base * (np.sqrt(1 + 0.02 * (problem.seen + 1) / base) - 1)
-    return problem.free / np.sqrt(2 * l2 + curvatures)
+    curvatures = np.square(design.typical_values) * base * (np.sqrt(1 + 0.02 * (design.seen + 1) / base) - 1)
+    return design.free / np.sqrt(2 * l2 + curvatures)
 
 
-def by_lbfgs(problem: Problem, settings: Settings, watch: Watcher, memo: Memo) -> Trained:
-    units = _units(problem, settings.l2)
+def by_lbfgs(problems: Parts[Problem], design: Design, settings: Settings, watch: Watcher, memo: Memo) -> Trained:
+    units = _units(design, settings.l2)
     weights = np.empty(len(units))
 
     def objective(point: Floats) -> tuple[float, Floats]:
-        loss, gradient = problem.loss(np.multiply(point, units, out=weights))
+        loss, gradient = total_loss(problems, np.multiply(point, units, out=weights))
         return loss + finish_gradient(weights, units, settings.l2, gradient), gradient
 
     found = minimise(
@@ -73,17 +70,19 @@ def by_lbfgs(problem: Problem, settings: Settings, watch: Watcher, memo: Memo) -
     return Trained(found.weights * units, found.history[1:], _REASONS.get(found.stop, "converged"))
 
 
-def by_sgd(problem: Problem, settings: Settings, watch: Watcher, memo: Memo, rng: np.random.Generator) -> Trained:
+def by_sgd(
+    problem: Problem, design: Design, settings: Settings, watch: Watcher, memo: Memo, rng: np.random.Generator
+) -> Trained:
     """An iteration is an epoch, and its loss is summed over the batches as each is met."""
     order = rng.permutation(len(problem.features.offsets) - 1)
     truth = problem.truth[tokens_of(problem.features.offsets, order)[0]]
     problem = replace(problem, features=problem.features.take(order), truth=truth)
     features, placement, l1, l2 = problem.features, problem.placement, settings.l1, settings.l2
     batches = problem.pieces(min(_BATCH, features.n_tokens // _FEWEST_BATCHES))
-    state, pending = np.zeros((3, placement.size)), np.zeros(len(problem.counts), np.int32)
+    state, pending = np.zeros((3, placement.size)), np.zeros(len(design.counts), np.int32)
     weights, gradient, squares = state
-    squares[:] = _FLOOR * np.square(_magnitudes(problem))
-    rates, history = _RATE / np.append(np.maximum(problem.magnitudes, 1.0), 1.0), []
+    squares[:] = _FLOOR * np.square(design.typical_values)
+    rates, history = _RATE / np.append(np.maximum(design.magnitudes, 1.0), 1.0), []
     loop, marks = Loop(), (l1, l2, settings.max_iter, settings.tol, *memo.values())
     stop: Reason | None = None
     while stop is None:
@@ -92,7 +91,7 @@ def by_sgd(problem: Problem, settings: Settings, watch: Watcher, memo: Memo, rng
             loss += batches[b].add_gradient(problem, weights, problem.potentials(weights), gradient)
             borders, attributes, _ = features.of(batches[b].span.steps)
             met, share = attributes[borders[0] : borders[-1]], 1 / len(batches)
-            adagrad_step(met, placement.runs, problem.counts, rates, l1, l2, share, problem.free, state, pending)
+            adagrad_step(met, placement.runs, design.counts, rates, l1, l2, share, design.free, state, pending)
         history.append(loss + l1 * np.abs(weights).sum() + l2 * np.square(weights).sum())
         if watch(weights.copy):
             stop = "early"

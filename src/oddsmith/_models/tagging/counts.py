@@ -8,9 +8,9 @@ import pyarrow as pa
 from scipy.sparse import coo_array, csr_array
 
 from oddsmith._arrays import Codes, Floats, Indices
-from oddsmith._data.sentences import MOST_TAGS, Sentences, Tag, Tags, require_tags, untagged_vocabulary
+from oddsmith._data.sentences import MOST_TAGS, Sentences, Tag, Tags, joined_tags, require_tags, untagged_vocabulary
 from oddsmith._data.vocabulary import Vocabulary
-from oddsmith._errors import DataError, LimitError, quote
+from oddsmith._errors import DataError, quote
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import NotCounted, require_counts, subtract
 from oddsmith._statistics.terms import TermCounts
@@ -87,7 +87,7 @@ class Counts:
         return Counts(self.tags, self.lexicon.scale(factor), runs, self.sentences * factor)._trimmed()
 
     def merge(self, others: Sequence["Counts"]) -> "Counts":
-        tags = _joined_tags([self, *others])
+        tags = joined_tags([part.tags for part in (self, *others)])
         first, *rest = parts = [part.with_tags(tags) for part in (self, *others)]
         runs = Runs.of(np.concatenate([p.runs.tags for p in parts]), np.concatenate([p.runs.counts for p in parts]))
         return Counts(tags, first.lexicon.merge([p.lexicon for p in rest]), runs, sum(p.sentences for p in parts))
@@ -142,13 +142,3 @@ def stream_steps(offsets: Indices) -> tuple[Indices, int]:
 def _positions(tags: Sequence[Tag], among: Sequence[Tag]) -> Indices:
     numbers = {str(tag): k for k, tag in enumerate(among)}
     return np.array([numbers.get(str(tag), -1) for tag in tags], np.int64)
-
-
-def _joined_tags(parts: Sequence[Counts]) -> tuple[Tag, ...]:
-    """A file's "1" is the model's 1, and the other way round."""
-    tags = {str(tag): tag for part in reversed(parts) for tag in part.tags}
-    if len(set(map(type, tags.values()))) > 1:
-        raise DataError("some tags are numbers and others are strings; use one or the other throughout")
-    if len(tags) > MOST_TAGS:
-        raise LimitError(f"there would be {len(tags):,} different tags, and the limit is {MOST_TAGS:,}")
-    return tuple(sorted(tags.values()))

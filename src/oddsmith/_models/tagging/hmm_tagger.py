@@ -10,6 +10,7 @@ import pyarrow as pa
 from oddsmith._algorithms.em import Convergence
 from oddsmith._arrays import Flags, Floats
 from oddsmith._data.labels import as_weights
+from oddsmith._data.partitions import as_parts, summed
 from oddsmith._data.sentences import Tag, as_sentences, as_tags, untagged_vocabulary
 from oddsmith._errors import DataError, LimitError, counted, warn
 from oddsmith._models.iterative import FittedByEM
@@ -100,6 +101,7 @@ class HMMTagger(Tagger, FittedByEM):
             self._state = refined(state, sentences, weight, max_iter, tol)
         return self
 
+    @summed
     def log_likelihood(self, X: Any) -> float:
         """Return the total log probability of the sentences' words, in nats. All new words count as one word."""
         with threads(self.n_jobs):
@@ -166,6 +168,11 @@ class HMMTagger(Tagger, FittedByEM):
 
 
 def _count(X: Any, y: Any, sample_weight: Any) -> Counts:
+    parts = as_parts(X, y=y, sample_weight=sample_weight)
+    return parts.reduce(lambda part: _count_part(*part), lambda counts: counts[0].merge(counts[1:]), "Counting")
+
+
+def _count_part(X: Any, y: Any, sample_weight: Any = None) -> Counts:
     sentences = as_sentences(X)
     tags, weights = as_tags(y, sentences.offsets), as_weights(sample_weight, len(sentences))
     if weights.max(initial=0) > MOST_WEIGHT:

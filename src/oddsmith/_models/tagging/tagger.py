@@ -1,16 +1,18 @@
 """The calls that every tagger answers, in terms of one object that decodes a batch of sentences."""
 
+import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
 
 from oddsmith._arrays import Codes, Flags, Floats, Indices
+from oddsmith._data.partitions import Method, as_parts, by_partition, is_dask
 from oddsmith._data.sentences import Sentences, Tag, Tags, as_tags, nested, offsets_of, place
 from oddsmith._data.spans import Parts, Spans, find_spans, split_tags
-from oddsmith._errors import DataError, listing, quote
+from oddsmith._errors import DataError, OptionError, listing, quote
 from oddsmith._models.estimator import Estimator
 from oddsmith._options import whole
 from oddsmith._parallel import threads
@@ -54,6 +56,19 @@ class Decoder(Protocol):
         """
 
 
+def _lazy_on_bags(method: Method) -> Method:
+    """As `by_partition`, which would give every partition all of `forced`."""
+    lazy = by_partition(method)
+
+    @functools.wraps(method)
+    def call(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if is_dask(X) and options.get("forced") is not None:
+            raise OptionError("forced needs sentences in memory; call X.compute(), or use map_partitions")
+        return lazy(self, X, *arguments, **options)
+
+    return cast(Method, call)
+
+
 class Tagger(Estimator, ABC):
     """A model that gives each token of a sentence a tag. Its state has the sorted `tags`."""
 
@@ -77,6 +92,7 @@ class Tagger(Estimator, ABC):
         """The tags, sorted."""
         return list(self._fitted.tags)
 
+    @_lazy_on_bags
     def predict(self, X: Any, *, forced: Any = None) -> list[list[Tag]]:
         """Return the most probable tags of each sentence.
 
@@ -86,18 +102,21 @@ class Tagger(Estimator, ABC):
             decoder = self._prepared(X, forced)
             return Tags(self._fitted.tags, decoder.best(), decoder.offsets).lists()
 
+    @_lazy_on_bags
     def predict_proba(self, X: Any, *, forced: Any = None) -> list[Floats]:
         """Return for each sentence the probability of each tag at each token: (tokens, tags), as in `classes_`."""
         with threads(self.n_jobs):
             decoder = self._prepared(X, forced)
             return nested(decoder.marginals(), decoder.offsets)
 
+    @_lazy_on_bags
     def predict_marginals(self, X: Any, *, forced: Any = None) -> list[list[dict[Tag, float]]]:
         """Return `predict_proba` as a {tag: probability} for each token."""
         tags = self.classes_
         sentences = self.predict_proba(X, forced=forced)
         return [[dict(zip(tags, token, strict=True)) for token in sentence.tolist()] for sentence in sentences]
 
+    @_lazy_on_bags
     def predict_n_best(self, X: Any, n: int = 5, *, forced: Any = None) -> list[list[tuple[list[Tag], float]]]:
         """Return for each sentence up to `n` (tags, probability) pairs, best first."""
         n, tags = whole("n", n, 1, MOST_PATHS), self.classes_
@@ -105,6 +124,7 @@ class Tagger(Estimator, ABC):
             found = self._prepared(X, forced).n_best(n)
         return [[([tags[k] for k in path.tolist()], float(chance)) for path, chance in paths] for paths in found]
 
+    @_lazy_on_bags
     def predict_spans(self, X: Any, *, forced: Any = None) -> list[list[Span]]:
         """Return the spans that each sentence's most probable BIO or BIOES tags mark."""
         parts = split_tags(self.classes_)
@@ -122,12 +142,17 @@ class Tagger(Estimator, ABC):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the share of tokens that get the right tag, among those that have one."""
+
+        def count(part: tuple[Any, ...]) -> Indices:
+            decoder = self._decoder(part[0])
+            truth = as_tags(part[1], decoder.offsets).among(self.classes_)
+            return np.array([np.count_nonzero(decoder.best() == truth), np.count_nonzero(truth != -1)])
+
         with threads(self.n_jobs):
-            decoder = self._decoder(X)
-            truth = as_tags(y, decoder.offsets).among(self.classes_)
-            if not (tagged := truth != -1).any():
-                raise DataError("no token has a tag, so there is nothing to score")
-            return float((decoder.best() == truth)[tagged].mean())
+            right, tagged = as_parts(X, y=y).reduce(count, lambda counts: np.sum(counts, axis=0))
+        if not tagged:
+            raise DataError("no token has a tag, so there is nothing to score")
+        return float(right / tagged)
 
     def _prepared(self, X: Any, forced: Any) -> Decoder:
         decoder = self._decoder(X)
