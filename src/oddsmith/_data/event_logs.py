@@ -19,6 +19,7 @@ from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, counted, quote, warn
 from oddsmith._records import require, saved
 
+NO_CASE = "they belong to no case"
 _CLOCK = r"^(?P<hours>\d+):(?P<minutes>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))?$"
 
 
@@ -38,19 +39,26 @@ class Layout:
         require(self.split is None or len(self.columns) <= 1, "the steps are cut from several columns")
 
 
-def from_events(table: Table, columns: Sequence[int], case: int | None = None, time: int | None = None) -> Sequences:
-    """Return a sequence for each case, or else for each file, in order of first appearance. Ties keep file order."""
+def from_events(
+    table: Table, columns: Sequence[int], case: int | None = None, time: int | None = None, *, whole: bool = True
+) -> Sequences:
+    """Return a sequence for each case, or else for each file, in order of first appearance. Ties keep file order.
+
+    Without `whole` the table is only some of a log, so it is no mistake if none of its rows can be used.
+    """
     if case is not None and (case == time or case in columns):
         raise OptionError(f"{quote(table.names[case])} names the cases, so it cannot be the state or the time too")
     owners, ids = _files(table.cells(0), table.n_rows) if case is None else _cases(table.cells(case))
     usable = owners >= 0
     if case is not None:
-        _report(table.cells(case), ~usable, "they belong to no case")
+        report_absent(table.cells(case), ~usable, NO_CASE, whole)
     if time is not None:
         times = _times(table.cells(time))
-        _report(table.cells(time), usable & np.isnan(times), "they have no place in their sequence")
+        report_absent(table.cells(time), usable & np.isnan(times), "they have no place in their sequence", whole)
         usable &= ~np.isnan(times)
     rows = np.flatnonzero(usable)
+    if ids is not None:
+        owners, ids = _as_met(owners, ids, rows)
     if time is not None:
         rows = _sorted_by(rows, np.unique(times[rows], return_inverse=True)[1])
     rows = _sorted_by(rows, owners[rows])
@@ -91,15 +99,19 @@ def _files(cells: Cells, n_rows: int) -> tuple[Indices, pa.Array | None]:
 
 def _cases(cells: Cells) -> tuple[Indices, pa.Array]:
     codes, labels = to_levels(cells)
-    present = np.flatnonzero(codes >= 0)
-    first = np.empty(len(labels), np.int64)
-    first[codes[present[::-1]]] = present[::-1]
+    return codes.astype(np.int64), pa.array(labels, pa.large_string())
+
+
+def _as_met(owners: Indices, ids: pa.Array, rows: Indices) -> tuple[Indices, pa.Array]:
+    """Number the sequences in the order in which these rows meet them."""
+    first = np.full(len(ids), len(owners))
+    first[owners[rows[::-1]]] = rows[::-1]
     order = np.argsort(first)
-    return np.append(np.argsort(order), -1)[codes], pa.array(labels, pa.large_string()).take(order)
+    return np.append(np.argsort(order), -1)[owners], ids.take(order)
 
 
-def _report(cells: Cells, absent: Flags, reason: str) -> None:
-    if len(absent) and absent.all():
+def report_absent(cells: Cells, absent: Flags, reason: str, whole: bool) -> None:
+    if whole and len(absent) and absent.all():
         raise DataError(f"column {quote(cells.name)} is empty in every row; choose another")
     if absent.any():
         warn(

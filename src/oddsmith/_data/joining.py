@@ -81,8 +81,10 @@ def _join_origins(origins: Sequence[Origin], sizes: Sequence[int]) -> Origin:
 def _join_column(name: str, parts: Sequence[Cells], origin: Origin) -> Cells:
     spelling = parts[0].spelling
     arrays = [part.values for part in parts]
-    if len({array.type for array in arrays}) > 1:
+    if len(types := {array.type for array in arrays} - {pa.null()}) > 1:
         arrays = [as_strings(array) for array in arrays]
+    elif types:
+        arrays = [array if array.type in types else pa.nulls(len(array), *types) for array in arrays]
     if any(part.spelling.missing != spelling.missing for part in parts):
         # A marker of one format can be a word in another, so each file's own markers become nulls.
         arrays = [_without_markers(array, part.spelling.missing) for array, part in zip(arrays, parts, strict=True)]

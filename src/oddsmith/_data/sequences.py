@@ -11,6 +11,7 @@ import pyarrow as pa
 from oddsmith._arrays import Indices
 from oddsmith._data.cells import Cells
 from oddsmith._data.frames import Frame, as_arrow, as_frame
+from oddsmith._data.joining import join_frames
 from oddsmith._data.splitting import characters_of
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, listing, quote, warn
@@ -61,6 +62,14 @@ class Sequences:
         rows = steps if self.rows is None else self.rows[steps]
         return Sequences(self.steps.take(steps), offsets, self.characters, ids, rows)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        """They keep their names only if all have some."""
+        ids = [part.ids for part in parts if part.ids is not None]
+        offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
+        names = pa.concat_arrays(ids) if len(ids) == len(parts) else None
+        return cls(join_frames([part.steps for part in parts]), offsets, any(part.characters for part in parts), names)
+
     def name(self, sequence: int) -> str:
         return f"sequence {sequence if self.ids is None else quote(self.ids[sequence].as_py())}"
 
@@ -98,6 +107,17 @@ def as_sequences(data: Any, *, columns: bool = False) -> Sequences:
     return sequences
 
 
+def is_one_sequence(data: Any, *, columns: bool = False) -> bool:
+    """Return whether `as_sequences` takes the items of `data` for steps, and not for sequences."""
+    if isinstance(data, list):
+        return _are_steps(data) and any(item is not None for item in data)
+    return _listed(data, columns)[0] is data
+
+
+def _are_steps(items: list[Any]) -> bool:
+    return not any(isinstance(item, str) or _is_sequence(item) for item in items)
+
+
 def _is_table(value: Any) -> bool:
     return isinstance(value, Mapping | Table) or hasattr(value, "columns")
 
@@ -124,7 +144,7 @@ def _listed(data: Any, columns: bool) -> Sequence[Any]:
     items = list(data)
     if not items:
         raise DataError("there are no sequences")
-    if not any(isinstance(item, str) or _is_sequence(item) for item in items):
+    if _are_steps(items):
         return [items]
     if len(items) > 3 and all(isinstance(item, str | None) for item in items) and 2 * len(set(items)) <= len(items):
         _point_out_states(items)

@@ -27,5 +27,7 @@ class Table:
         return replace(self, columns=tuple(self.columns[j] for j in columns))
 
     def take(self, rows: Indices) -> "Table":
-        taken = tuple(replace(c, values=c.values.take(rows), origin=c.origin.take(rows)) for c in self.columns)
+        # Columns that share their origin go on sharing it.
+        origins = {key: origin.take(rows) for key, origin in {id(c.origin): c.origin for c in self.columns}.items()}
+        taken = tuple(replace(c, values=c.values.take(rows), origin=origins[id(c.origin)]) for c in self.columns)
         return replace(self, columns=taken, n_rows=len(rows))

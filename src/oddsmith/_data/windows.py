@@ -100,14 +100,18 @@ def window_bags(codes: Codes, labels: Sequence[str], offsets: Indices, order: in
         span *= size
     places = np.flatnonzero(flat > START)
     numbers, count = _numbered(keys[places])
-    if count * (order + 1) > MOST_WINDOW_CELLS:
-        raise LimitError(f"{count:,} different runs of {order + 1} steps are too many to hold; use a lower order")
+    check_windows(count, order)
     examples = np.empty(count, np.int64)
     examples[numbers] = places
     grid = flat[np.maximum(examples[:, None] - np.arange(order + 1), 0)]
     grid[:, 1:][np.logical_or.accumulate(grid[:, :-1] <= START, axis=1)] = NOTHING
     rows = sparse_rows(np.ones(len(places)), numbers, np.searchsorted(places, borders), count)
     return Bags(rows, Windows(tokens, grid).vocabulary())
+
+
+def check_windows(count: int, order: int) -> None:
+    if count * (order + 1) > MOST_WINDOW_CELLS:
+        raise LimitError(f"{count:,} different runs of {order + 1} steps are too many to hold; use a lower order")
 
 
 def _numbered(keys: Indices) -> tuple[Codes, int]:

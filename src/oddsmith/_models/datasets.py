@@ -18,6 +18,7 @@ from oddsmith._data.partitions import as_parts, is_dask
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError
 from oddsmith._models.examples import Examples
+from oddsmith._parts.base import Parts, Whole
 
 Preparation = Callable[[Any], Any]
 
@@ -78,22 +79,24 @@ def labelled_rows(
 
 
 def opening(data: Dataset[Weighted] | Dataset[Examples]) -> Frame:
-    """Return the rows that fix the columns' kinds.
-
-    A column that is empty in them would say nothing, so a pass looks for its first values, which then declare its kind.
-    """
+    """Return the rows that fix the columns' kinds."""
     frame = data.head.frame
-    if data.in_memory or not isinstance(frame, Table):
+    return frame if data.in_memory else with_late_kinds(frame, data.parts.map(lambda rows: rows.frame))
+
+
+def with_late_kinds(frame: Frame, every: Parts[Frame]) -> Frame:
+    """A column that is empty in `frame` would say nothing, so a pass looks for first values to declare its kind."""
+    if isinstance(every, Whole) or not isinstance(frame, Table):
         return frame
     empty = [j for j, cells in enumerate(frame.columns) if cells.name not in frame.declared and _is_empty(cells)]
     if not empty:
         return frame
 
-    def kinds(rows: Any) -> dict[str, str]:
-        columns = (rows.frame.cells(j) for j in empty if j < len(rows.frame.names))
+    def kinds(rows: Frame) -> dict[str, str]:
+        columns = (rows.cells(j) for j in empty if j < len(rows.names))
         return {cells.name: infer_kind(cells).value for cells in columns if not _is_empty(cells)}
 
-    found = data.parts.reduce(kinds, lambda parts: {k: v for part in parts[::-1] for k, v in part.items()}, "Looking")
+    found = every.reduce(kinds, lambda parts: {k: v for part in parts[::-1] for k, v in part.items()}, "Looking")
     return replace(frame, declared={**frame.declared, **found})
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
+from oddsmith._arrays import Floats
 from oddsmith._errors import DataError
 
 Part = TypeVar("Part")
@@ -45,6 +46,14 @@ class Parts(ABC, Generic[Part]):
         """Return each part after the total length of those before it."""
 
     @abstractmethod
+    def dealt(self, place: Callable[[Part], tuple[Result, Floats] | None]) -> "Parts[Result]":
+        """Return the rows in as many new parts, stored. This alone moves the data: to disk, or between workers.
+
+        `place` gives rows that have `take` and `joined`, and for each a place from 0 to 1. The new parts are equal
+        ranges of places, in order, so rows with one place meet. Within a part the rows keep their order.
+        """
+
+    @abstractmethod
     def __iter__(self) -> Iterator[Part]:
         """Bring the parts here, in order and a few at a time."""
 
@@ -80,6 +89,9 @@ class Whole(Parts[Part]):
 
     def numbered(self, length: Callable[[Part], int]) -> "Whole[tuple[int, Part]]":
         return Whole((0, self.value))
+
+    def dealt(self, place: Callable[[Part], tuple[Result, Floats] | None]) -> "Whole[Result]":
+        return self.map(place).map(lambda placed: placed[0])
 
     def __iter__(self) -> Iterator[Part]:
         yield self.value

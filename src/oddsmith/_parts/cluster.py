@@ -10,9 +10,11 @@ from typing import Any
 from dask.base import compute, persist
 from dask.delayed import delayed
 
+from oddsmith._arrays import Floats
 from oddsmith._errors import OddsmithError
 from oddsmith._parallel import threads
 from oddsmith._parts.base import FAN_IN, Part, Parts, Result, no_rows
+from oddsmith._parts.dealing import Hand, shares_of
 from oddsmith._parts.remarks import Relay, Remark, gathering
 from oddsmith._parts.store import size_of
 from oddsmith._progress import task
@@ -78,6 +80,23 @@ def _after(start: int, part: _Done) -> _Done:
     return part if part.value is None else replace(part, value=(start, part.value))
 
 
+def _piece(number: int, cut: _Done) -> _Done:
+    return cut if cut.value is None else _Done(cut.value[number], cut.remarks)
+
+
+def _dealt(tasks: Sequence[Any], targets: range, join: Any) -> list[Any]:
+    if len(targets) == 1:
+        return [tasks[0] if len(tasks) == 1 else delayed(_combine)(join, *tasks)]
+    shares, dealt = shares_of(targets), []
+    cutter = constant(partial(Hand.cut, shares=shares))
+    cuts = [delayed(_apply)(cutter, hand) for hand in tasks]
+    for number, share in enumerate(shares):
+        pieces = [delayed(_piece)(number, cut) for cut in cuts]
+        groups = [delayed(_combine)(join, *pieces[i : i + len(shares)]) for i in range(0, len(pieces), len(shares))]
+        dealt += _dealt(groups, share, join)
+    return dealt
+
+
 class OnCluster(Parts[Part]):
     """Every task keeps its recipe, so Dask makes again what a dead worker held."""
 
@@ -128,6 +147,11 @@ class OnCluster(Parts[Part]):
         """This takes a pass of its own, so keep the parts first."""
         starts = accumulate((n or 0 for n in self._fetch(self.map(length)._tasks)), initial=0)
         return OnCluster([delayed(_after)(n, part) for n, part in zip(starts, self._tasks, strict=False)], self._relay)
+
+    def dealt(self, place: Callable[[Part], tuple[Result, Floats] | None]) -> "OnCluster[Result]":
+        hands = self.map(place).map(partial(Hand.of, len(self._tasks)))._tasks
+        dealt: OnCluster[Hand] = OnCluster(_dealt(hands, range(len(hands)), constant(Hand.joined)), self._relay)
+        return dealt.map(lambda hand: hand.rows).kept()
 
     def __iter__(self) -> Iterator[Part]:
         start, count = 0, 1

@@ -22,7 +22,8 @@ def size_of(value: object) -> int:
 class Store(Generic[Part]):
     """The file has no name and goes with the process, so what is unpickled is only what this object wrote."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, on_disk: bool = False) -> None:
+        self._on_disk = on_disk
         self._held: list[Part] = []
         self._bytes = 0
         self._places: list[int] = []
@@ -34,8 +35,8 @@ class Store(Generic[Part]):
         return file
 
     def add(self, part: Part) -> None:
-        self._bytes += size_of(part)
-        if self._bytes <= MOST_HELD_BYTES:
+        self._bytes += 0 if self._on_disk else size_of(part)
+        if not self._on_disk and self._bytes <= MOST_HELD_BYTES:
             self._held.append(part)
             return
         try:

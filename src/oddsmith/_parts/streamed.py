@@ -4,9 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
+from oddsmith._arrays import Floats
 from oddsmith._parallel import map_ordered, thread_count
 from oddsmith._parts.base import FAN_IN, Part, Parts, Result, no_rows
+from oddsmith._parts.dealing import Hand, shares_of
 from oddsmith._parts.remarks import Relay, Remark, gathering
 from oddsmith._parts.store import Store
 from oddsmith._progress import task
@@ -55,8 +58,10 @@ class Streamed(Parts[Part]):
         return left[0] if len(left) == 1 else combine(left)
 
     def kept(self) -> "Streamed[Part]":
-        store: Store[Part] = Store()
-        with task("Reading", self._count) as advance:
+        return self._stored(Store(), "Reading")
+
+    def _stored(self, store: Store[Part], description: str) -> "Streamed[Part]":
+        with task(description, self._count) as advance:
             for part in self:
                 store.add(part)
                 advance()
@@ -71,6 +76,33 @@ class Streamed(Parts[Part]):
 
         return Streamed(source, self._count, self._relay)
 
+    def dealt(self, place: Callable[[Part], tuple[Result, Floats] | None]) -> "Streamed[Result]":
+        placed = self.map(place)._stored(Store(on_disk=True), "Reading")
+        if not (count := placed._count):
+            raise no_rows()
+        hands = placed.map(partial(Hand.of, count))
+        return Streamed(lambda: _dealt(hands, range(count)), count, self._relay)._stored(Store(on_disk=True), "Sorting")
+
     def __iter__(self) -> Iterator[Part]:
         yield from self._source()
         self._relay.conclude()
+
+
+def _dealt(hands: Iterable[Hand], targets: range) -> Iterator[Any]:
+    if len(targets) == 1:
+        yield from (hand.rows for hand in _in_groups(hands, None))
+        return
+    shares = shares_of(targets)
+    stores = deque(Store[Hand](on_disk=True) for _ in shares)
+    for hand in hands:
+        for store, piece in zip(stores, hand.cut(shares), strict=True):
+            if piece is not None:
+                store.add(piece)
+    for share in shares:
+        yield from _dealt(_in_groups(stores.popleft(), len(shares)), share)
+
+
+def _in_groups(hands: Iterable[Hand], size: int | None) -> Iterator[Hand]:
+    left = iter(hands)
+    while group := list(islice(left, size)):
+        yield Hand.joined(group)

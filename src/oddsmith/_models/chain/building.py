@@ -9,48 +9,33 @@ from scipy.sparse import csr_array, issparse
 
 from oddsmith._data.batches import Bags, row_of_entry, sparse_rows
 from oddsmith._data.event_logs import Layout
-from oddsmith._data.labels import as_weights
 from oddsmith._data.levels import near_duplicates
-from oddsmith._data.sequences import Sequences, as_sequences
-from oddsmith._data.windows import MARKS, START, Windows, read_states, window_bags, with_marks
+from oddsmith._data.sequences import as_sequences
+from oddsmith._data.windows import MARKS, START, Windows, read_states, with_marks
 from oddsmith._errors import DataError, counted, listing, quote, warn
+from oddsmith._models.chain.counting import Tally, summed
 from oddsmith._models.chain.labels import type_of
 from oddsmith._models.chain.state import Options, State
 from oddsmith._statistics.base import NotCounted
-from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.transitions import TransitionCounts
 
 _SLACK = 1e-6
 """How far given probabilities may sum from 1."""
 
 
-def windows_of(sequences: Sequences, order: int) -> Bags:
-    return window_bags(*read_states(sequences), sequences.offsets, order)
-
-
-def _summed(bags: Bags, weights: Any) -> Any:
-    n = bags.counts.shape[0]
-    return TransitionCounts.of(bags, Membership.hard(np.zeros(n, np.int32), as_weights(weights, n), 1))
-
-
-def count(sequences: Sequences, weights: Any, options: Options) -> TransitionCounts:
-    return _summed(windows_of(sequences, options.orders[-1]), weights)
-
-
-def first_state(sequences: Sequences, weights: Any, options: Options, layout: Layout | None) -> State:
-    layout = layout or Layout(split="" if sequences.characters else None)
-    state = State(count(sequences, weights, options), options, type_of(sequences), layout)
-    labels, n_steps = state.statistics.labels, sequences.steps.n_rows
+def first_state(found: Tally, options: Options, layout: Layout | None) -> State:
+    state = State(found.statistics, options, found.label_type, layout or Layout(split="" if found.characters else None))
+    labels, n_steps = state.statistics.labels, found.n_steps
     if not labels:
         raise DataError("there is no state to learn from: every step is missing, or every weight is zero")
-    if options.orders[-1] and sequences.lengths.max() < 2 <= len(sequences):
+    if options.orders[-1] and found.longest < 2 <= found.n_sequences:
         warn("every sequence has one step, so there is no transition. If these are one sequence, put them in one list")
     elif n_steps > 50 and len(labels) > 0.7 * n_steps:
         warn(
             f"there are {len(labels):,} states in {n_steps:,} steps, so few are met twice. If they are measurements, "
             "use a hidden Markov model; if each is a whole sequence, split it (--characters or --split)"
         )
-    for group in [] if sequences.characters or len(labels) > 10_000 else near_duplicates(labels)[:3]:
+    for group in [] if found.characters or len(labels) > 10_000 else near_duplicates(labels)[:3]:
         if len(group[0]) > 1:
             warn(
                 f"the states {listing(group)} differ only by letter case, spacing or a final period, and are kept apart"
@@ -134,5 +119,5 @@ def given_state(transitions: Any, start: Any, states: Any) -> State:
     before = np.append(np.full(first.nnz, START), row_of_entry(matrix) + len(MARKS))
     grid = np.column_stack([np.append(first.indices, matrix.indices) + len(MARKS), before]).astype(np.int32)
     row = sparse_rows(np.append(first.data, matrix.data), np.arange(len(grid)), np.array([0, len(grid)]), len(grid))
-    statistics = _summed(Bags(row, Windows(with_marks(given), grid).vocabulary()), None)
+    statistics = summed(Bags(row, Windows(with_marks(given), grid).vocabulary()), np.ones(1))
     return State(statistics, Options((1,), 0.0, False, False, "bic"), type_of(names), Layout(), tuple(given))

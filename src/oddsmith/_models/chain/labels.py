@@ -1,6 +1,6 @@
 """A chain's states as the user's own values. They are counted by their spelling, so a file's "1" is the state 1."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,6 +18,11 @@ def type_of(sequences: Sequences) -> LabelType:
     if pa.types.is_boolean(kind):
         return "flag"
     return "integer" if pa.types.is_integer(kind) else "number" if pa.types.is_floating(kind) else "text"
+
+
+def common_type(kinds: Collection[LabelType]) -> LabelType:
+    """Return the type that the states of several parts would have had together."""
+    return next(iter(kinds)) if len(kinds) == 1 else "number" if set(kinds) == {"integer", "number"} else "text"
 
 
 def typed(spellings: Sequence[str], kind: LabelType) -> list[Label]:

@@ -1,6 +1,5 @@
 """The `MarkovChain` estimator."""
 
-import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, Self
@@ -10,21 +9,19 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.base import clone
 
-from oddsmith._algorithms.passage import MOST_CELLS, absorption
+from oddsmith._algorithms.passage import MOST_CELLS
 from oddsmith._arrays import Codes, Floats
-from oddsmith._data.event_logs import Layout, from_events
-from oddsmith._data.frames import as_frame
-from oddsmith._data.names import find_column
-from oddsmith._data.sequences import Sequences, as_sequences
-from oddsmith._data.table import Table
-from oddsmith._data.windows import END, HIGHEST_ORDER, MARKS, NOTHING, START, read_states
-from oddsmith._errors import DataError, LimitError, OptionError, listing, quote, warn
+from oddsmith._data.sequence_batch import SequenceBatch
+from oddsmith._data.sequences import Sequences
+from oddsmith._data.windows import END, HIGHEST_ORDER
+from oddsmith._errors import DataError, LimitError, OptionError, warn
 from oddsmith._models.chain import analysis, building, lifting, scoring
-from oddsmith._models.chain.analysis import Absorption, CommunicatingClass
-from oddsmith._models.chain.labels import as_array
-from oddsmith._models.chain.smoothing import CRITERIA, OrderScore
+from oddsmith._models.chain.counting import Tally, tally
+from oddsmith._models.chain.inputs import Reader
+from oddsmith._models.chain.long_run import Analysed
+from oddsmith._models.chain.smoothing import CRITERIA
 from oddsmith._models.chain.state import Options, State
-from oddsmith._models.estimator import Estimator
+from oddsmith._models.sequence_sets import by_sequence, totalled
 from oddsmith._options import choice, generator, number, switch, whole
 from oddsmith.families._markov import interpolates, switch_or_auto
 
@@ -32,11 +29,12 @@ _LONGEST_SAMPLE = 1_000_000
 _MOST_SAMPLED = 500_000_000
 
 
-class MarkovChain(Estimator):
+class MarkovChain(Analysed):
     """A Markov chain of any order, learnt by counting. Only the contexts seen are stored.
 
     `X` is a list of sequences: lists or arrays of states, or strings of characters. None is a gap. A lone string, a
     series or a flat list of numbers is one sequence. With `state`, it is an event log: a table with a row a step.
+    Each of these may be a Dask collection.
 
     Args:
         order: How many earlier steps a step depends on, or several numbers to choose from, such as range(4).
@@ -50,6 +48,7 @@ class MarkovChain(Estimator):
     """
 
     _state_type = State
+    _steps_have_columns = False
 
     def __init__(
         self,
@@ -95,22 +94,23 @@ class MarkovChain(Estimator):
         criterion: Any = choice("criterion", self.criterion, CRITERIA)
         return Options(tuple(orders), alpha, interpolate, switch("end", self.end), criterion)
 
+    @property
+    def _reader(self) -> Reader:
+        return Reader(self.case, self.state, self.time)
+
     def _read(self, X: Any) -> Sequences:
-        names = self.state, self.case, self.time
-        if not any(names) or not (isinstance(X, dict) or hasattr(X, "columns")):
-            return as_sequences(X)
-        if self.state is None:
-            raise OptionError("an event log needs state=, the name of the column that holds the steps")
-        table = as_frame(X)
-        assert isinstance(table, Table)
-        case, time = (None if name is None else find_column(str(name), table.names) for name in names[1:])
-        return from_events(table, [find_column(str(self.state), table.names)], case, time)
+        return self._reader.read(X)
+
+    def _count(self, X: Any, sample_weight: Any, options: Options) -> Tally:
+        """The command line has counted its files already."""
+        if isinstance(X, Tally):
+            return X
+        return tally(self._reader.batches(X, sample_weight, in_pieces=True), options.orders[-1])
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Count the transitions. A sequence's weight is how many times it counts; `y` is not used."""
         options = self._options()
-        layout = Layout(self.case, (self.state,), self.time) if self.state else None
-        self._state = building.first_state(self._read(X), sample_weight, options, layout)
+        self._state = building.first_state(self._count(X, sample_weight, options), options, self._reader.layout)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, decay: float = 1.0) -> Self:
@@ -123,13 +123,13 @@ class MarkovChain(Estimator):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         building.require_counts(state := self._fitted, "be updated")
-        self._state = building.updated(state, building.count(self._read(X), sample_weight, state.options), decay)
+        self._state = building.updated(state, self._count(X, sample_weight, state.options).statistics, decay)
         return self
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take sequences that were learnt out of the counts. If the counts do not hold them, nothing changes."""
         building.require_counts(state := self._fitted, "forget")
-        self._state = building.without(state, building.count(self._read(X), sample_weight, state.options))
+        self._state = building.without(state, self._count(X, sample_weight, state.options).statistics)
         return self
 
     @classmethod
@@ -138,76 +138,37 @@ class MarkovChain(Estimator):
         merged._state = building.merged([model._fitted for model in models])
         return merged
 
-    @property
-    def states_(self) -> NDArray[Any]:
-        """The sorted states, and then "(end)" if there is one."""
-        return as_array([self._fitted.names[token] for token in self._fitted.tokens.tolist()])
+    def _across(self, X: Any, y: None, answer: Callable[[Sequences], Any]) -> Any:
+        """Return the answers for the cases of a Dask event log, in order of first appearance, or for one sequence."""
+        parts = self._reader.batches(X).map(lambda batch: (batch.numbers, answer(batch.sequences)))
+        numbers, answers = zip(*parts, strict=True)
+        return answers[0] if len(answers) == 1 else np.concatenate(answers)[np.argsort(np.concatenate(numbers))]
 
-    @property
-    def contexts_(self) -> list[tuple[Any, ...]]:
-        """The histories, oldest step first, that are the rows of `transitions_`. Up to order 1, each state alone."""
-        return [self._fitted.context(tokens) for tokens in self._fitted.lifted.contexts]
-
-    @property
-    def start_(self) -> Floats:
-        """The probability that a sequence begins with each state."""
-        weights = self._start_weights
-        return weights / weights.sum()
-
-    @property
-    def _start_weights(self) -> Floats:
-        state, context = self._fitted, np.array([[START] + [NOTHING] * self.order_], np.int32)
-        return lifting.weights_after(state.law, context).toarray()[0, state.tokens]
-
-    @property
-    def transitions_(self) -> Floats | csr_array:
-        """The (contexts, states) probabilities of the next state. Past 50 million cells it is a sparse array."""
-        return _dense_if_small(lifting.normalised(self._fitted.lifted.weights))
-
-    @property
-    def counts_(self) -> Floats | csr_array:
-        """How often each context was followed by each state, laid out as `transitions_` is."""
-        building.require_counts(state := self._fitted, "give them")
-        return _dense_if_small(lifting.counts_after(state.law, state.lifted.contexts)[:, state.tokens])
-
-    @property
-    def order_(self) -> int:
-        """How many earlier steps count; of a range, the order chosen."""
-        return self._fitted.law.order
-
-    @property
-    def alpha_(self) -> Floats:
-        """The pseudo-counts in use, for each length of context from 0."""
-        return self._fitted.law.alphas.copy()
-
-    @property
-    def comparison_(self) -> list[OrderScore]:
-        """How each order that was tried fits."""
-        building.require_counts(self._fitted, "compare orders")
-        return list(self._fitted.comparison)
-
-    @property
-    def n_parameters_(self) -> int:
-        """The states less one, for the start and each context seen."""
-        return self._fitted.law.n_parameters
-
+    @by_sequence
     def score_samples(self, X: Any) -> Floats:
         """Return each sequence's ln P. Without interpolation, a step with a gap in its context is taken as given."""
-        return self._scores(X).totals
+        return scoring.score(self._fitted, self._read(X)).totals
 
-    def _scores(self, X: Any) -> scoring.Scores:
-        return scoring.score(self._fitted, self._read(X))
+    def _totals(self, X: Any) -> list[float]:
+        """Return the total ln P, and the steps that it is of."""
+        state = self._fitted
+
+        def of_batch(batch: SequenceBatch) -> tuple[float, float]:
+            scores = scoring.score(state, batch.sequences)
+            return scores.totals.sum(), scores.n_scored.sum()
+
+        return totalled(self._reader.batches(X), of_batch)
 
     def log_likelihood(self, X: Any) -> float:
         """Return the total ln P of the sequences, in nats."""
-        return float(self.score_samples(X).sum())
+        return self._totals(X)[0]
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean ln P of a step."""
-        scores = self._scores(X)
-        if not (n_steps := scores.n_scored.sum()):
+        total, n_steps = self._totals(X)
+        if not n_steps:
             raise DataError("there is no step to score")
-        return float(scores.totals.sum() / n_steps)
+        return total / n_steps
 
     def perplexity(self, X: Any) -> float:
         """Return among how many equally likely states the chain seems to choose at each step."""
@@ -219,10 +180,12 @@ class MarkovChain(Estimator):
         contexts = scoring.contexts_at(state, tokens, offsets[:-1], offsets[1:])
         return lifting.weights_after(state.law, contexts)[:, state.tokens]
 
+    @by_sequence
     def predict_proba(self, X: Any) -> Floats:
         """Return the (sequences, states) probabilities of the step after each sequence."""
         return analysis.dense(lifting.normalised(self._next_weights(X)), "the probabilities")
 
+    @by_sequence
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest step after each sequence. A tie goes to the first in `states_`."""
         return self.states_[self._next_weights(X).sorted_indices().argmax(axis=1)]
@@ -267,91 +230,3 @@ class MarkovChain(Estimator):
             warn(f"some sequences had not ended after {lengths[0]:,} steps, and were cut there")
         steps = np.array(state.names, object)[tokens].tolist()
         return [steps[first:last] for first, last in pairwise(offsets.tolist())]
-
-    def _named(self, members: Any) -> tuple[Any, ...]:
-        contexts = map(self._fitted.context, self._fitted.lifted.contexts[members])
-        return tuple(context if self.order_ > 1 else context[0] for context in contexts)
-
-    def classes(self) -> list[CommunicatingClass]:
-        """Return the communicating classes, in the order of their first states."""
-        found = self._fitted.lifted.classes
-        parts = zip(found.members, found.closed.tolist(), found.periods.tolist(), strict=True)
-        return [CommunicatingClass(self._named(members), closed, period or None) for members, closed, period in parts]
-
-    def period(self) -> int:
-        """Return the length of the cycle that the chain settles into: 1 if no closed class is periodic."""
-        found = self._fitted.lifted.classes
-        return math.lcm(*found.periods[found.closed].tolist())
-
-    def stationary(self) -> Floats:
-        """Return the (closed classes, states) long-run share of the steps that each class spends in each state."""
-        return _stationary(self._fitted.lifted)
-
-    def absorption(self) -> Absorption:
-        """Return the chance of ending in each closed class, and the mean steps until one is entered."""
-        chain = self._fitted.lifted
-        classes = tuple(map(self._named, chain.classes.closed_members))
-        return Absorption(classes, *absorption(chain.transitions, chain.classes))
-
-    def _position(self, name: Any) -> int | None:
-        state = self._fitted
-        if name is None:
-            return None
-        tokens = (
-            [END] if name == MARKS[END] and state.options.end else state.find(read_states(as_sequences([[name]]))[1])
-        )
-        if not len(found := np.flatnonzero(np.isin(state.tokens, tokens))):
-            raise OptionError(f"there is no state {quote(name)}; the states are {listing(self.states_, 30)}")
-        return int(found[0])
-
-    def passage_times(self, to: Any = None) -> Floats:
-        """Return the (contexts, states) mean steps until each state is next met, or the column of the state `to`.
-
-        From a state to itself it is the time to return. It is infinite where the state may never be met.
-        """
-        return analysis.passage_times(self._fitted.lifted, self._position(to))
-
-    def entropy_rate(self, base: float = 2) -> float:
-        """Return the long-run uncertainty of a step, in bits by default."""
-        return analysis.entropy_rate(self._fitted.lifted) / math.log(number("base", base, 1, strict=True))
-
-    def interval(
-        self, of: str = "transitions", level: float = 0.95, *, to: Any = None, draws: int = 1000, random_state: Any = 0
-    ) -> Floats:
-        """Return equal-tailed credible intervals: the figure's shape, with a last axis for the low and high ends.
-
-        With `alpha=0` the drawn chains make only the transitions that were seen, so their spread can be too small.
-
-        Args:
-            of: "start" or "transitions", which are exact; or, from `draws` chains of the posterior, "stationary",
-                "absorption_probabilities", "absorption_times", "passage_times" or "entropy_rate" (in bits).
-            to: For passage times, the one state to reach.
-        """
-        building.require_counts(state := self._fitted, "give intervals")
-        level, target = number("level", level, 0, 1, strict=True), self._position(to)
-        figures: dict[str, Callable[[lifting.Lifted], Any]] = {
-            "stationary": _stationary,
-            "absorption_probabilities": lambda chain: absorption(chain.transitions, chain.classes)[0],
-            "absorption_times": lambda chain: absorption(chain.transitions, chain.classes)[1],
-            "passage_times": lambda chain: analysis.passage_times(chain, target),
-            "entropy_rate": lambda chain: analysis.entropy_rate(chain) / math.log(2),
-        }
-        if choice("of", of, ("start", "transitions", *figures)) in figures:
-            rng = generator(random_state)
-            return analysis.drawn_interval(state.lifted, figures[of], level, whole("draws", draws, 20), rng)
-        weights = self._start_weights if of == "start" else analysis.dense(state.lifted.weights, "the intervals")
-        ends = analysis.beta_interval(weights, weights.sum(axis=-1, keepdims=True), level)
-        if of == "transitions":
-            newest = state.lifted.contexts[:, 0]
-            if self.order_ and not state.law.alphas.any():
-                ends[state.law.counts.nodes[1 + newest, 0] == 0] = 0.0, 1.0
-            ends[newest == END] = weights[newest == END][..., None]
-        return ends
-
-
-def _stationary(chain: lifting.Lifted) -> Floats:
-    return analysis.dense(analysis.stationary(chain), "the stationary laws")
-
-
-def _dense_if_small(matrix: csr_array) -> Floats | csr_array:
-    return matrix.toarray() if matrix.shape[0] * matrix.shape[1] <= MOST_CELLS else matrix.copy()

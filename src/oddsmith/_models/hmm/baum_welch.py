@@ -1,19 +1,22 @@
-"""One iteration of Baum-Welch over training sequences that are read and checked."""
+"""The E-step of Baum-Welch, over one part of the training sequences."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from oddsmith._algorithms.em import Step
 from oddsmith._algorithms.lattice import forward_backward
 from oddsmith._algorithms.lattice_inputs import Span
-from oddsmith._arrays import Codes, Floats
-from oddsmith._data.sequences import Sequences
+from oddsmith._arrays import Floats
+from oddsmith._data.labels import Label, Labels
+from oddsmith._data.sequence_batch import SequenceBatch
+from oddsmith._data.sequences import Sequences, one_column
 from oddsmith._errors import DataError
-from oddsmith._models.hmm.dynamics import Dynamics, Structure
+from oddsmith._models.hmm.dynamics import Dynamics
 from oddsmith._models.hmm.emitter import Scores
+from oddsmith._models.hmm.known import known_states
 from oddsmith._models.hmm.learnt import Steps
 from oddsmith._models.hmm.passes import BLOCK_CELLS, Passes, held_to
 from oddsmith._models.latent.emissions import Emissions, merged
@@ -35,94 +38,83 @@ class Parameters:
     """(K,) the expected steps in each state, by the E-step that gave these parameters."""
 
 
-class _Expected(NamedTuple):
+class Expected(NamedTuple):
     """What an E-step finds in some sequences."""
 
-    log_likelihoods: Floats
+    log_likelihood: float
     starts: Floats
     moves: Floats
-    sizes: Floats
     statistics: Sequence[Statistics]
-    """Empty where steps share rows."""
-    tallies: Floats | float
-    """(V, K) the expected steps of each row and state, where they do."""
+    tallies: Floats | float = 0.0
+    """Within a part whose steps share rows, (V, K) the expected steps of each row and state, for statistics."""
 
+    @property
+    def sizes(self) -> Floats:
+        return self.starts + self.moves.sum(axis=0)
 
-def _together(parts: Sequence[_Expected]) -> _Expected:
-    likelihoods, starts, moves, sizes, statistics, tallies = zip(*parts, strict=True)
-    counts = np.sum(starts, axis=0), np.sum(moves, axis=0), np.sum(sizes, axis=0)
-    return _Expected(np.concatenate(likelihoods), *counts, merged(statistics), sum(tallies))
+    @classmethod
+    def together(cls, parts: Sequence["Expected"]) -> "Expected":
+        totals, starts, moves, statistics, tallies = zip(*parts, strict=True)
+        return cls(sum(totals), np.sum(starts, axis=0), np.sum(moves, axis=0), merged(statistics), sum(tallies))
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """What all the fits to one set of sequences share."""
+class Observed:
+    """Sequences that are read and checked."""
 
-    pooled: Emissions
     steps: Steps
     sequences: Sequences
     weights: Floats
     """One a sequence."""
+    labels: Labels | None
 
     @classmethod
-    def of(cls, product: Product, sequences: Sequences, weights: Floats) -> "Training":
-        steps = Steps.read(product, sequences.steps)
-        totals = steps.totals(None if (weights == 1).all() else np.repeat(weights, sequences.lengths))
-        pooled = Emissions.pooled(product, steps.batches, totals)
-        return cls(pooled, replace(steps, batches=pooled.align(steps.batches)), sequences, weights)
+    def read(cls, product: Product, with_cells: bool, batch: SequenceBatch) -> "Observed":
+        sequences = batch.sequences
+        steps = Steps.read(product, product.schema.align(sequences.steps, "HMM"))
+        if not with_cells:
+            # Messages need only the places that the cells came from.
+            places = replace(sequences.steps.cells(0), values=pa.nulls(sequences.steps.n_rows))
+            sequences = replace(sequences, steps=one_column(places), rows=None)
+        return cls(steps, sequences, batch.weights, batch.labels)
 
-    @property
-    def n_steps(self) -> int:
-        return self.sequences.steps.n_rows
+    def row_weights(self) -> Floats:
+        return self.steps.totals(None if (self.weights == 1).all() else np.repeat(self.weights, self.sequences.lengths))
 
-    @property
-    def weight(self) -> float:
-        return float((self.weights * self.sequences.lengths).sum())
+    def passes(self, dynamics: Dynamics, scores: Scores, states: Sequence[Label]) -> Passes:
+        known = known_states(self.labels, states)
+        return Passes(dynamics, held_to(scores, known, self.sequences.steps.n_rows), self.sequences)
 
-    def passes(self, dynamics: Dynamics, scores: Scores, known: Codes | None) -> Passes:
-        return Passes(dynamics, held_to(scores, known, self.n_steps), self.sequences)
-
-    def step(self, parameters: Parameters, structure: Structure, known: Codes | None) -> Step[Parameters]:
-        dynamics, emissions = parameters.dynamics, parameters.emissions
-        passes = self.passes(dynamics, self.steps.scores(emissions), known)
-        total, after = self.refit(passes, emissions, structure)
-        objective = total + emissions.log_prior() + structure.log_prior(dynamics)
-        return Step(objective, after, degenerate=after.emissions.collapsed)
-
-    def refit(self, passes: Passes, emissions: Emissions, structure: Structure) -> tuple[float, Parameters]:
-        """Return the log likelihood by these passes, less its bases, and the parameters that improve on it.
-
-        Each block is summarised as soon as it is smoothed, so only a single long sequence takes T x K room.
-        """
+    def expected(self, passes: Passes, emissions: Emissions) -> Expected:
+        """Each block is summarised as soon as it is smoothed, so only a single long sequence takes T x K room."""
         is_shared = passes.scores.rows is not None
 
-        def expect(span: Span) -> _Expected:
+        def expect(span: Span) -> Expected:
             evidence, weights = passes.scores.evidence(span.steps), self.weights[span.sequences]
             found = forward_backward(passes.dynamics.potentials, evidence, span.offsets, weights)
             del evidence
-            counts = found.log_partition, found.starts, found.transitions, found.starts + found.transitions.sum(axis=0)
+            if (lost := found.log_partition == -np.inf).any():
+                raise DataError(
+                    f"{passes.dead_end(span.sequences.start + int(lost.argmax()))} is impossible: the known states, "
+                    "the allowed starts and transitions, and any starting parameters leave no state for it. Correct "
+                    "one of them"
+                )
+            counts = float(weights @ found.log_partition), found.starts, found.transitions
             if is_shared:
-                return _Expected(*counts, (), found.marginals)
+                return Expected(*counts, (), found.marginals)
 
             def summarize(part: slice) -> Sequence[Statistics]:
                 batches = self.steps.take(slice(span.steps.start + part.start, span.steps.start + part.stop))
                 return emissions.summarize(batches, Membership.soft(found.marginals[part]))
 
             parts = blocks(len(found.marginals), 2 * cells // len(found.starts))
-            return _Expected(*counts, merged(map_ordered(summarize, parts)), 0.0)
+            return Expected(*counts, merged(map_ordered(summarize, parts)))
 
         # Each block has statistics of its own, which must cost less than its scores.
-        cells, so_far = min(max(BLOCK_CELLS, emissions.size), _LARGEST_BLOCK_CELLS), list[_Expected]()
+        cells, so_far = min(max(BLOCK_CELLS, emissions.size), _LARGEST_BLOCK_CELLS), list[Expected]()
         for wave in passes.waves(expect, cells):
-            so_far = [_together([*so_far, *wave])]
-        [found] = so_far
-        if (lost := found.log_likelihoods == -np.inf).any():
-            raise DataError(
-                f"{passes.dead_end(int(lost.argmax()))} is impossible: the known states, the allowed starts and "
-                "transitions, and any starting parameters leave no state for it. Correct one of them"
-            )
-        statistics = found.statistics
-        if isinstance(found.tallies, np.ndarray):
-            statistics = emissions.summarize(self.steps.batches, Membership.soft(found.tallies))
-        after = Parameters(structure.estimate(found.starts, found.moves), emissions.refitted(statistics), found.sizes)
-        return float((self.weights * found.log_likelihoods).sum()), after
+            so_far = [Expected.together([*so_far, *wave])]
+        [(total, starts, moves, statistics, tallies)] = so_far
+        if isinstance(tallies, np.ndarray):
+            statistics = emissions.summarize(self.steps.batches, Membership.soft(tallies))
+        return Expected(total + float((self.weights * passes.bases()).sum()), starts, moves, statistics)

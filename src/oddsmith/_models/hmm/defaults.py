@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import gammaln
@@ -15,8 +16,11 @@ from oddsmith._data.states import kind_of
 from oddsmith._data.table import Table
 from oddsmith._errors import listing, quote
 from oddsmith._models.assignment import Choice, Choices, _by_column, assign
+from oddsmith._models.datasets import with_late_kinds
+from oddsmith._models.hmm.survey import Survey
 from oddsmith._models.latent.emissions import unlabelled_product
 from oddsmith._models.product import Product
+from oddsmith._parts.remarks import gathering
 from oddsmith._progress import note
 from oddsmith.families import Categorical
 
@@ -28,13 +32,14 @@ _CLEAR = 10.0
 """The gain in BIC that it takes to prefer a freer shape."""
 
 
-def product_for(frame: Frame, choices: Choices) -> Product:
+def product_for(data: Survey, choices: Choices) -> Product:
     """Choose as a mixture does, but leave dates out, and look closer at a lone column."""
+    frame = with_late_kinds(data.in_view.sequences.steps, data.frames)
     if isinstance(frame, Table) and len(frame.names) == 1:
         if isinstance(choices, Categorical):
             frame = replace(frame, declared={frame.names[0]: Kind.CATEGORY.value})
         if choices is None or (isinstance(choices, Mapping) and not choices):
-            choices = _lone_choice(frame)
+            choices = _lone_choice(frame, data)
     elif choices is None or isinstance(choices, Mapping):
         schema, _ = assign(frame, choices)
         if Kind.DATE in schema.kinds:
@@ -44,10 +49,10 @@ def product_for(frame: Frame, choices: Choices) -> Product:
                 names = listing(schema.names[j] for j in dates)
                 note(f"left out {names}: a date says when a step was, and is no observation")
                 choices = {**(choices or {}), **dict.fromkeys(dates, "ignore")}
-    return unlabelled_product(frame, choices)
+    return unlabelled_product(frame, choices, data.frames)
 
 
-def _lone_choice(table: Table) -> Choice:
+def _lone_choice(table: Table, data: Survey) -> Choice:
     cells, kind = table.cells(0), kind_of(table, 0)
     is_text = is_string(decoded(cells.values[:0]))
     if kind is Kind.TEXT and matches(cells.values[:1000], r"\S\s+\S+\s+\S").mean() > 0.5:
@@ -56,17 +61,30 @@ def _lone_choice(table: Table) -> Choice:
         return Kind.DATE.value if kind is Kind.DATE else Kind.NUMBER.value
     if kind is not Kind.NUMBER:
         return Kind.CATEGORY.value
-    values = to_numbers(cells)
-    values = values[~np.isnan(values)]
-    if not len(values) or (values != np.floor(values)).any() or values.min() == values.max():
+    low, high, fraction = data.frames.reduce(_extremes, partial(np.max, axis=0), "Looking") * [-1, 1, 1]
+    if fraction or low >= high:
         return Kind.NUMBER.value
+    values = _numbers(table if data.sample is None else data.sample.sequences.steps)
     sample = np.random.default_rng(0).choice(values, min(len(values), _SAMPLE), replace=False)
     different, counts = np.unique(sample, return_counts=True)
-    reading = _shape_of(different, counts.astype(np.float64), may_count=0 <= values.min() <= values.max() < 2**53)
+    reading = _shape_of(different, counts.astype(np.float64), may_count=0 <= low <= high < 2**53)
     others = " or ".join(name for name in ("poisson", "categorical", "gaussian") if name != reading)
     meaning = {"poisson": "counts", "categorical": "symbols", "gaussian": "measurements"}[reading]
     note(f"the whole numbers of {quote(cells.name)} look like {meaning}, so their family is {reading}, not {others}")
     return Kind.NUMBER.value if reading == "gaussian" else reading
+
+
+def _numbers(frame: Frame) -> Floats:
+    # Reading the steps for the fit will remark on any cell that is no number.
+    with gathering():
+        values = to_numbers(frame.cells(0))
+    return values[~np.isnan(values)]
+
+
+def _extremes(frame: Frame) -> Floats:
+    """Return minus the lowest value, the highest, and whether any is not whole."""
+    values = _numbers(frame)
+    return np.array([-values.min(initial=np.inf), values.max(initial=-np.inf), (values != np.floor(values)).any()])
 
 
 def _shape_of(values: Floats, counts: Floats, may_count: bool) -> str:

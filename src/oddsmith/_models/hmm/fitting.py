@@ -1,108 +1,118 @@
 """Fitting a model for each number of states, and choosing among them."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from oddsmith._algorithms.em import Convergence, Fit, Step, maximise
-from oddsmith._arrays import Codes, Floats, Indices
+from oddsmith._algorithms.em import Convergence, Fit, maximise
+from oddsmith._arrays import Floats, Indices
 from oddsmith._data.batches import Levels
 from oddsmith._errors import counted, listing, warn
-from oddsmith._models.hmm.baum_welch import Parameters, Training
-from oddsmith._models.hmm.dynamics import Structure
-from oddsmith._models.hmm.known import Known
+from oddsmith._models.hmm.baum_welch import Observed, Parameters
+from oddsmith._models.hmm.emitter import Scores
 from oddsmith._models.hmm.learnt import Learnt, symbol_types
-from oddsmith._models.hmm.starts import starting_points
+from oddsmith._models.hmm.starts import carried_over, starting_points
 from oddsmith._models.hmm.state import Candidate, Report, State
+from oddsmith._models.hmm.survey import Survey
+from oddsmith._models.hmm.training import Size, Training
+from oddsmith._models.latent.choosing import NEAR, bic_and_aic, marked
+from oddsmith._models.product import Product
+from oddsmith._parts.base import Whole
+from oddsmith._parts.remarks import gathering
 from oddsmith._progress import note
 
-_NEAR = {"bic": 6.0, "aic": 2.0}
-"""A BIC within 6 of the best is less than 20 times as improbable."""
 _EMPTY = 0.5
 """A state with less than this share of an average step's weight has no step of its own."""
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    training: Training
-    criterion: str
     n_init: int
     max_iter: int
     tol: float
     seed: int
 
-    def _climb(
-        self, starts: Iterable[Parameters], structure: Structure, known: Codes | None, max_iter: int
-    ) -> Fit[Parameters]:
-        def step(parameters: Parameters) -> Step[Parameters]:
-            return self.training.step(parameters, structure, known)
+    def _climb(self, training: Training, starts: Iterable[Parameters], size: Size, max_iter: int) -> Fit[Parameters]:
+        step, description = partial(training.step, size=size), f"Fitting {counted(len(size.states), 'state')}"
+        return maximise(starts, step, max_iter=max_iter, tol=self.tol, scale=training.weight, description=description)
 
-        description = f"Fitting {counted(len(structure.starts), 'state')}"
-        return maximise(
-            starts, step, max_iter=max_iter, tol=self.tol, scale=self.training.weight, description=description
-        )
-
-    def _from_scratch(self, structure: Structure, known: Codes | None) -> Fit[Parameters]:
+    def _from_seeds(self, held: Training, size: Size) -> Fit[Parameters]:
         """Each k has its own random stream, so its fit does not depend on which others are tried."""
-        training, rng = self.training, np.random.default_rng([self.seed, len(structure.starts)])
-        starts = starting_points(training, structure, known, self.n_init, rng)
+        starts = starting_points(held, size, self.n_init, np.random.default_rng([self.seed, len(size.states)]))
         # The other families' priors follow all the data, so only after one step can objectives be compared.
-        if known is not None or not all(isinstance(batch, Levels) for batch in training.steps.batches):
-            starts = (training.step(start, structure, known).parameters for start in starts)
-        return self._climb(starts, structure, known, self.max_iter)
+        if held.n_known or not all(isinstance(batch, Levels) for batch in held.parts.first.steps.batches):
+            starts = (held.step(start, size).parameters for start in starts)
+        return self._climb(held, starts, size, self.max_iter)
 
-    def _from_model(self, init: State, structure: Structure, known: Codes | None) -> Fit[Parameters]:
+    def _from_scratch(self, training: Training, sample: Training, size: Size) -> Fit[Parameters]:
+        """The starts compete on the sample, and the best goes on over all the sequences."""
+        tried = self._from_seeds(sample, size)
+        if sample is training:
+            return tried
+        start = carried_over(tried.parameters, sample, training, size.structure)
+        fit = self._climb(training, [training.step(start, size).parameters], size, self.max_iter)
+        record = replace(tried.convergence, history=fit.convergence.history, stop=fit.convergence.stop)
+        return replace(fit, convergence=record)
+
+    def _from_model(self, training: Training, init: State, size: Size) -> Fit[Parameters]:
         """The first E-step is the given model's own, whose emissions need not be of these families."""
-        training, dynamics = self.training, init.dynamics
-        frame = init.schema.align(training.sequences.steps, "init", init.emitter.unused)
-        dynamics = replace(structure, alpha=0.0).estimate(dynamics.start, dynamics.transitions)
-        scores = init.emitter.scores(frame).on_rows(training.steps.rows, training.steps.n_rows)
-        passes = training.passes(dynamics, scores, known)
-        first, after = training.refit(passes, training.pooled, structure)
-        first += float((training.weights * passes.bases()).sum()) - self._base()
+        emitter = init.emitter
+
+        def score(part: Observed) -> Scores:
+            frame = emitter.schema.align(part.sequences.steps, "init", emitter.unused)
+            return emitter.scores(frame).on_rows(part.steps.rows, part.steps.n_rows)
+
+        dynamics = replace(size.structure, alpha=0.0).estimate(init.dynamics.start, init.dynamics.transitions)
+        first, after = training.refit(dynamics, score, training.pooled, size)
+        first -= training.log_base
         if self.max_iter == 1:
             return Fit(after, Convergence(np.array([first]), "max_iter", 1, 1, 1), after.emissions.collapsed)
-        fit = self._climb([after], structure, known, self.max_iter - 1)
+        fit = self._climb(training, [after], size, self.max_iter - 1)
         return replace(fit, convergence=replace(fit.convergence, history=np.append(first, fit.convergence.history)))
 
-    def _base(self) -> float:
-        training = self.training
-        bases = training.steps.bases(training.pooled)
-        return float((np.repeat(training.weights, training.sequences.lengths) * bases).sum()) if np.ndim(bases) else 0.0
+    def choose(
+        self, data: Survey, product: Product, sizes: Sequence[Size], criterion: str, init: State | None
+    ) -> State:
+        """Return the best of the fits, with the table of them all."""
+        training = Training.of(product, data.parts, with_cells=init is not None)
+        if init is None:
+            sample = _sampled(data, training)
+            fits = [self._from_scratch(training, sample, size) for size in sizes]
+        else:
+            fits = [self._from_model(training, init, size) for size in sizes]
+        lines = [_candidate(training, size, fit) for size, fit in zip(sizes, fits, strict=True)]
+        best, table = marked(lines, [getattr(line, criterion) for line in lines], lambda *_: NEAR[criterion])
 
-    def choose(self, options: Sequence[tuple[Structure, Known]], init: State | None) -> State:
-        """Return the best of the fits, with the table of them all. A tie goes to the smaller."""
-        training, base, fits, table = self.training, self._base(), [], []
-        for structure, known in options:
-            codes = known.codes
-            fit = self._from_scratch(structure, codes) if init is None else self._from_model(init, structure, codes)
-            found = fit.parameters
-            passes = training.passes(found.dynamics, training.steps.scores(found.emissions), codes)
-            total = float((training.weights * passes.log_likelihoods()).sum()) + base
-            p = structure.n_parameters + found.emissions.n_parameters
-            bic, aic = p * math.log(max(training.weight, 1.0)) - 2 * total, 2 * p - 2 * total
-            fits.append(fit)
-            table.append(Candidate(len(known.states), total, p, bic, aic, fit.convergence.converged, fit.degenerate))
-        losses = [getattr(line, self.criterion) for line in table]
-        best = min(range(len(table)), key=lambda i: (table[i].collapsed, losses[i]))
-        for i, line in enumerate(table):
-            is_near = line.collapsed == table[best].collapsed and losses[i] - losses[best] <= _NEAR[self.criterion]
-            table[i] = replace(line, chosen=i == best, near_tie=i != best and is_near)
-
-        (structure, known), found, convergence = options[best], fits[best].parameters, fits[best].convergence
+        size, found, convergence = sizes[best], fits[best].parameters, fits[best].convergence
         if found.sizes is None:
-            found = training.step(found, structure, known.codes).parameters
+            found = training.step(found, size).parameters
         assert found.sizes is not None
-        learnt, order = Learnt(found.emissions, symbol_types(training.sequences)), np.arange(len(known.states))
-        if init is None and known.codes is None and structure.is_symmetric:
+        learnt, order = Learnt(found.emissions, symbol_types(data.in_view.sequences)), np.arange(len(size.states))
+        if init is None and not training.n_known and size.structure.is_symmetric:
             order = _natural_order(learnt, found.sizes)
-        convergence = replace(convergence, history=convergence.history + base)
-        counts = len(training.sequences), training.n_steps, 0 if known.codes is None else int((known.codes >= 0).sum())
-        report = Report(convergence, self.criterion, tuple(table), found.sizes[order], *counts)
+        convergence = replace(convergence, history=convergence.history + training.log_base)
+        counts = training.n_sequences, training.n_steps, training.n_known
+        report = Report(convergence, criterion, table, found.sizes[order], *counts)
         learnt = replace(learnt, emissions=found.emissions.regrouped(order))
-        return State(known.states, found.dynamics.reordered(order), learnt, report)
+        return State(tuple(size.states), found.dynamics.reordered(order), learnt, report)
+
+
+def _sampled(data: Survey, training: Training) -> Training:
+    """Return the sample as data of its own, in memory; that is `training` itself if it has all the steps."""
+    if (sample := data.sample) is None:
+        return training
+    # Reading all the steps has said what there is to say of these.
+    with gathering():
+        return Training.of(training.pooled.product, Whole(sample))
+
+
+def _candidate(training: Training, size: Size, fit: Fit[Parameters]) -> Candidate:
+    total = training.log_likelihood(fit.parameters, size)
+    p = size.structure.n_parameters + fit.parameters.emissions.n_parameters
+    bic, aic = bic_and_aic(total, p, training.weight)
+    return Candidate(len(size.states), total, p, bic, aic, fit.convergence.converged, fit.degenerate)
 
 
 def _natural_order(learnt: Learnt, sizes: Floats) -> Indices:

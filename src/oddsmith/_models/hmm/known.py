@@ -1,7 +1,6 @@
 """The states that the user knows, of all steps or of some."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import Any
 
@@ -43,32 +42,31 @@ def read_labels(y: Any, sequences: Sequences) -> Labels:
     return as_labels(list(chain.from_iterable(lists)))
 
 
-@dataclass(frozen=True, eq=False)
-class Known:
-    states: tuple[Label, ...]
-    """The names of all K states."""
-    codes: Codes | None
-    """Each step's state, or -1; None if no step's is known."""
+def state_names(classes: Sequence[Label], size: int, names: Sequence[Label] | None = None) -> tuple[Label, ...]:
+    """Labels that are all among 0 to size - 1 are the states' numbers. Further states get names of their own."""
+    if len(classes) > size:
+        raise DataError(f"y holds {len(classes)} states ({listing(classes)}), but the model has {size}{_hint(classes)}")
+    if names is not None:
+        return tuple(names)
+    if all(not isinstance(label, str | bool) and 0 <= label < size for label in classes):
+        return tuple(range(size))
+    kind = type(classes[0])
+    if kind is bool and size > len(classes):
+        raise DataError("further states cannot be named beside True and False; give the states as strings")
+    fresh = (f"hidden {n + 1}" if kind is str else kind(n) for n in count())
+    return *classes, *islice((name for name in fresh if name not in classes), size - len(classes))
 
-    @classmethod
-    def of(cls, labels: Labels | None, size: int, names: Sequence[Label] | None = None) -> "Known":
-        """Labels that are all among 0 to size - 1 are the states' numbers. Further states get names of their own."""
-        classes = () if labels is None else labels.target.classes
-        if len(classes) > size:
-            hint = "; a state that is not known is None, not -1" if -1 in classes else ""
-            raise DataError(f"y holds {len(classes)} states ({listing(classes)}), but the model has {size}{hint}")
-        if names is None and all(not isinstance(label, str | bool) and 0 <= label < size for label in classes):
-            names = range(size)
-        elif names is None:
-            kind = type(classes[0])
-            if kind is bool and size > len(classes):
-                raise DataError("further states cannot be named beside True and False; give the states as strings")
-            fresh = (f"hidden {n + 1}" if kind is str else kind(n) for n in count())
-            names = [*classes, *islice((name for name in fresh if name not in classes), size - len(classes))]
-        if labels is None or not classes:
-            return cls(tuple(names), None)
-        places = Target(tuple(names)).find(classes)
-        if (places < 0).any():
-            unknown = (label for label, place in zip(classes, places, strict=True) if place < 0)
-            raise DataError(f"y holds {listing(unknown)}, but the model's states are {listing(names)}")
-        return cls(tuple(names), np.append(places, -1).astype(np.int32)[labels.codes])
+
+def known_states(labels: Labels | None, names: Sequence[Label]) -> Codes | None:
+    """Return each step's place among the names, or -1; None if no step's state is known."""
+    if labels is None or not (classes := labels.target.classes):
+        return None
+    places = Target(tuple(names)).find(classes)
+    if (places < 0).any():
+        unknown = (label for label, place in zip(classes, places, strict=True) if place < 0)
+        raise DataError(f"y holds {listing(unknown)}, but the model's states are {listing(names)}{_hint(classes)}")
+    return np.append(places, -1).astype(np.int32)[labels.codes]
+
+
+def _hint(classes: Sequence[Label]) -> str:
+    return "; a state that is not known is None, not -1" if -1 in classes else ""

@@ -1,33 +1,35 @@
 """The `HMM` estimator."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from oddsmith._algorithms.lattice import sample_paths
 from oddsmith._arrays import Codes, Floats
-from oddsmith._data.labels import Label, Labels, as_labels, as_weights
-from oddsmith._data.sequences import Sequences, spans
+from oddsmith._data.labels import Label, as_labels
+from oddsmith._data.sequence_batch import SequenceBatch
+from oddsmith._data.sequences import Sequences
 from oddsmith._errors import DataError, LimitError, OptionError
 from oddsmith._models.assignment import Choices
 from oddsmith._models.hmm.attributes import Described
-from oddsmith._models.hmm.baum_welch import Training
 from oddsmith._models.hmm.defaults import product_for
 from oddsmith._models.hmm.dynamics import Dynamics, Structure, as_probabilities
 from oddsmith._models.hmm.fitting import Search, point_out_doubts
 from oddsmith._models.hmm.given import as_emitter
 from oddsmith._models.hmm.inputs import aligned, observations, one_sequence
-from oddsmith._models.hmm.known import Known, read_labels
+from oddsmith._models.hmm.known import known_states, read_labels, state_names
 from oddsmith._models.hmm.passes import Passes, held_to
 from oddsmith._models.hmm.state import CRITERIA, State
+from oddsmith._models.hmm.survey import Survey
 from oddsmith._models.hmm.tracking import Forecast, Tracker
+from oddsmith._models.hmm.training import Size
 from oddsmith._models.latent.sizes import MOST_GROUPS, sizes_to_try
+from oddsmith._models.sequence_sets import by_sequence, computed, holds_steps, sequence_batches, totalled
 from oddsmith._options import choice, generator, number, whole
 from oddsmith._parallel import threads
+from oddsmith._parts.base import Parts
 
 MOST_SAMPLED_STEPS = 100_000_000
 
@@ -36,7 +38,8 @@ class HMM(Described):
     """A hidden Markov model for sequences of symbols, counts, numbers or mixed rows, with gaps, fitted by Baum-Welch.
 
     `X` is a list of sequences of any lengths: lists, arrays, data frames, or strings of characters. A lone array, data
-    frame or flat list of numbers is one sequence. Answers are lists with one entry a sequence.
+    frame or flat list of numbers is one sequence. Answers are lists with one entry a sequence. A Dask bag of
+    sequences stays on the workers.
 
     Args:
         n_states: How many states; a range or a list chooses among them. By default those of `y` or `init`, or else 2.
@@ -55,6 +58,7 @@ class HMM(Described):
     """
 
     _state_type = State
+    _steps_have_columns = True
 
     def __init__(
         self,
@@ -119,29 +123,31 @@ class HMM(Described):
         """
         criterion, alpha = choice("criterion", self.criterion, CRITERIA), number("alpha", self.alpha, 0.0, 1e100)
         limits = whole("n_init", self.n_init, 1), whole("max_iter", self.max_iter, 1), number("tol", self.tol)
-        seed = int(generator(self.random_state).integers(2**63))
+        search = Search(*limits, int(generator(self.random_state).integers(2**63)))
         if not isinstance(init, HMM | None):
             raise OptionError(f"init must be an HMM, such as HMM.from_parameters gives, not a {type(init).__name__}")
         is_given = self.__sklearn_is_fitted__() and self._state.report is None
         origin: State | None = init._fitted if init is not None else self._state if is_given else None
-        sequences, labels, weights = _counted(observations(X), y, sample_weight)
-        options = []
-        for size in self._sizes(sequences, labels, origin):
-            structure = Structure.of(size, self.allowed, self.start, alpha)
-            known = Known.of(labels, size, origin.states if origin else None)
-            options.append((structure if origin is None else structure.within(origin.dynamics), known))
+        begins_anywhere = isinstance(self.start, str) and not isinstance(self.allowed, str)
         with threads(self.n_jobs):
-            product = product_for(sequences.steps, self._family(origin, sequences))
-            search = Search(Training.of(product, sequences, weights), criterion, *limits, seed)
-            state = search.choose(options, origin)
+            data = Survey(_batches(X, y, sample_weight), may_cut=begins_anywhere)
+            sizes = [self._size(k, alpha, data.classes, origin) for k in self._counts(data, origin)]
+            product = product_for(data, self._family(origin, data.in_view.sequences))
+            state = search.choose(data, product, sizes, criterion, origin)
         point_out_doubts(state, search.tol)
         self._state = state
         return self
 
-    def _sizes(self, sequences: Sequences, labels: Labels | None, origin: State | None) -> list[int]:
-        n_labels = 0 if labels is None else len(labels.target.classes)
+    def _size(self, k: int, alpha: float, classes: Sequence[Label], origin: State | None) -> Size:
+        structure = Structure.of(k, self.allowed, self.start, alpha)
+        if origin is None:
+            return Size(structure, state_names(classes, k))
+        return Size(structure.within(origin.dynamics), state_names(classes, k, origin.states))
+
+    def _counts(self, data: Survey, origin: State | None) -> list[int]:
+        n_labels = len(data.classes)
         implied = len(origin.states) if origin else n_labels or 2
-        sizes = sizes_to_try("n_states", implied if self.n_states is None else self.n_states, sequences.steps.n_rows)
+        sizes = sizes_to_try("n_states", implied if self.n_states is None else self.n_states, data.n_steps)
         if origin and sizes != [implied]:
             raise OptionError(f"n_states is {self.n_states!r}, but the starting parameters have {implied} states")
         return [size for size in sizes if size >= n_labels] or sizes[-1:]
@@ -157,7 +163,7 @@ class HMM(Described):
     def _passes(self, sequences: Sequences, y: Any = None) -> Passes:
         state: State = self._fitted
         scores = state.emitter.scores(sequences.steps)
-        known = None if y is None else Known.of(read_labels(y, sequences), len(state.states), state.states).codes
+        known = None if y is None else known_states(read_labels(y, sequences), state.states)
         return Passes(state.dynamics, held_to(scores, known, sequences.steps.n_rows), sequences)
 
     def _named(self, states: Codes) -> NDArray[Any]:
@@ -165,33 +171,50 @@ class HMM(Described):
         is_numbered = names.dtype.kind == "i" and np.array_equal(names, np.arange(len(names)))
         return states if is_numbered else names.take(states)
 
+    def _across(self, X: Any, y: Any, answer: Callable[..., Any]) -> Any:
+        """A Dask frame or series is one sequence, which has to be in one place."""
+        return answer(*computed(X) if y is None else computed(X, y))
+
+    @by_sequence
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Return each sequence's log likelihood in nats, jointly with any known states; -inf if it is impossible."""
         with threads(self.n_jobs):
             return self._passes(aligned(X, self._fitted), y).log_likelihoods()
 
+    def _totals(self, X: Any, y: Any) -> list[float]:
+        """Return the log likelihood and the steps."""
+
+        def of_batch(batch: SequenceBatch) -> tuple[float, int]:
+            return self.score_samples(batch.sequences, batch.labels).sum(), batch.sequences.steps.n_rows
+
+        return totalled(_batches(X, y, None), of_batch)
+
     def log_likelihood(self, X: Any, y: Any = None) -> float:
         """Return the total of `score_samples`."""
-        return float(self.score_samples(X, y).sum())
+        return self._totals(X, y)[0]
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the log likelihood of an average step."""
-        if not (sequences := aligned(X, self._fitted)).steps.n_rows:
+        total, n_steps = self._totals(X, y)
+        if not n_steps:
             raise DataError("there are no steps to score")
-        return self.log_likelihood(sequences, y) / sequences.steps.n_rows
+        return total / n_steps
 
+    @by_sequence
     def predict(self, X: Any, y: Any = None) -> list[NDArray[Any]]:
         """Return each sequence's likeliest path of states (Viterbi), through the known ones if `y` gives any."""
         with threads(self.n_jobs):
             passes = self._passes(aligned(X, self._fitted), y)
             return passes.sequences.split(self._named(passes.best_paths()[0]))
 
+    @by_sequence
     def predict_proba(self, X: Any, y: Any = None) -> list[Floats]:
         """Return each sequence's (T, K) probabilities of the states, given all of its steps (smoothing)."""
         with threads(self.n_jobs):
             passes = self._passes(aligned(X, self._fitted), y)
             return passes.sequences.split(passes.smoothed())
 
+    @by_sequence
     def filter(self, X: Any) -> list[Floats]:
         """Return each sequence's (T, K) probabilities of the states, each given only the steps up to its own."""
         with threads(self.n_jobs):
@@ -240,14 +263,10 @@ class HMM(Described):
             return self._named(sample_paths(passes.dynamics.potentials, evidence, n, generator(random_state)))
 
 
-def _counted(sequences: Sequences, y: Any, sample_weight: Any) -> tuple[Sequences, Labels | None, Floats]:
-    """Return the sequences that have steps and weight, with their labels and weights."""
-    labels = None if y is None else read_labels(y, sequences)
-    weights, lengths = as_weights(sample_weight, len(sequences)), sequences.lengths
-    if not len(kept := np.flatnonzero(weights * lengths)):
-        raise DataError("there are no steps to learn from: every sequence is empty or has a weight of zero")
-    if len(kept) == len(sequences):
-        return sequences, labels, weights
-    steps, _ = spans(sequences.offsets[kept], lengths[kept])
-    named = sequences if sequences.ids is not None else replace(sequences, ids=pa.array(range(len(sequences))))
-    return named.take(kept), None if labels is None else labels.take(steps), weights[kept]
+def _batches(X: Any, y: Any, sample_weight: Any) -> Parts[SequenceBatch]:
+    """The command line gives its files in parts already."""
+    if isinstance(X, Parts):
+        return X
+    if holds_steps(X, columns=True):
+        X, y, sample_weight = computed(X, y, sample_weight)
+    return sequence_batches(X, y, sample_weight, observations, read_labels)

@@ -7,8 +7,10 @@ import numpy as np
 
 from oddsmith._arrays import Codes, Indices
 from oddsmith._data.batches import Levels
-from oddsmith._models.hmm.baum_welch import Parameters, Training
+from oddsmith._models.hmm.baum_welch import Parameters
 from oddsmith._models.hmm.dynamics import Dynamics, Structure
+from oddsmith._models.hmm.known import known_states
+from oddsmith._models.hmm.training import Size, Training
 from oddsmith._models.latent.emissions import Emissions, merged
 from oddsmith._models.latent.starts import seeds
 from oddsmith._statistics.base import Statistics
@@ -19,13 +21,12 @@ _SHORTEST_SPELL = 5
 _LONGEST_SPELL = 1000
 
 
-def starting_points(
-    training: Training, structure: Structure, known: Codes | None, count: int, rng: np.random.Generator
-) -> Iterator[Parameters]:
-    """Yield up to `count` starts, in none of which any step or allowed move is impossible."""
-    starter = _Starter(training, structure, rng)
-    size, is_symbols = len(structure.starts), all(isinstance(batch, Levels) for batch in training.steps.batches)
-    if is_symbols and training.steps.rows is not None:
+def starting_points(training: Training, wanted: Size, count: int, rng: np.random.Generator) -> Iterator[Parameters]:
+    """Yield up to `count` starts from sequences in memory. In none is any step or allowed move impossible."""
+    part, structure = training.parts.first, wanted.structure
+    starter, known = _Starter(training, structure, rng), known_states(part.labels, wanted.states)
+    size, is_symbols = len(structure.starts), all(isinstance(batch, Levels) for batch in part.steps.batches)
+    if is_symbols and part.steps.rows is not None:
         ways = [starter.shuffled(), starter.spells()]
     else:
         ways = [starter.by_value(count), starter.spells()]
@@ -42,14 +43,24 @@ def starting_points(
         yield Parameters(start.dynamics, starter.blurred(merged([labelled, others]), 1.0))
 
 
+def carried_over(found: Parameters, sample: Training, training: Training, structure: Structure) -> Parameters:
+    """Return a start for all the sequences from a fit to their sample, with room for what the sample lacked."""
+    dynamics, size = found.dynamics, len(structure.starts)
+    # The sample's sequences are stretches, which show little of how a whole one begins.
+    eased = structure.estimate(dynamics.start + 1 / size, (dynamics.transitions * sample.n_steps + 1) / size)
+    factor = training.weight / sample.weight
+    return Parameters(eased, training.pooled.widened(found.emissions, factor, training.n_steps))
+
+
 class _Starter:
     def __init__(self, training: Training, structure: Structure, rng: np.random.Generator) -> None:
         self.training, self.structure, self.rng = training, structure, rng
+        self.steps, self.offsets = training.parts.first.steps, training.parts.first.sequences.offsets
         self.size = len(structure.starts)
 
     def counted(self, steps: Indices, states: Codes) -> Sequence[Statistics]:
         membership = Membership.hard(states, np.ones(len(steps)), self.size)
-        return self.training.pooled.summarize(self.training.steps.take(steps), membership)
+        return self.training.pooled.summarize(self.steps.take(steps), membership)
 
     def blurred(self, statistics: Sequence[Statistics], rows: float) -> Emissions:
         """Give each state so many average steps too."""
@@ -73,7 +84,7 @@ class _Starter:
         """Cluster the steps as if they had no order."""
         steps = self._sample()
         weights = np.full(len(steps), self.training.weight / len(steps))
-        rough = seeds(self.training.pooled, self.training.steps.take(steps), weights, self.size, count, self.rng)
+        rough = seeds(self.training.pooled, self.steps.take(steps), weights, self.size, count, self.rng)
         for (_, emissions), stay in zip(rough, cycle([0.5, 0.8, 0.0]), strict=False):
             yield Parameters(self.chain(stay), emissions)
 
@@ -89,7 +100,7 @@ class _Starter:
 
     def shuffled(self) -> Iterator[Parameters]:
         """Share out each symbol at random, since symbols are no nearer to one than to another."""
-        steps, pooled = self.training.steps, self.training.pooled
+        steps, pooled = self.steps, self.training.pooled
         times = steps.totals() * (self.training.weight / self.training.n_steps)
         for stay in cycle([0.0, 0.5]):
             shares = self.rng.exponential(size=(steps.n_rows, self.size)) + 0.01
@@ -100,10 +111,10 @@ class _Starter:
 
     def stages(self, at_random: bool = False) -> Iterator[Parameters]:
         """Cut every sequence into K parts in order: at first equal ones."""
-        steps, offsets = self._sample(), self.training.sequences.offsets
+        steps, offsets = self._sample(), self.offsets
         owners = np.searchsorted(offsets, steps, "right") - 1
         progress = (steps - offsets[owners] + 0.5) / np.diff(offsets)[owners]
-        stay = max(0.0, 1 - 2 * self.size * len(self.training.sequences) / self.training.n_steps)
+        stay = max(0.0, 1 - 2 * self.size * self.training.n_sequences / self.training.n_steps)
         while True:
             cuts = np.sort(self.rng.random(self.size - 1)) if at_random else np.arange(1, self.size) / self.size
             statistics, at_random = self.counted(steps, np.searchsorted(cuts, progress).astype(np.int32)), True

@@ -1,0 +1,81 @@
+"""From the `X` of a sequence model, whether in memory or a Dask collection, to sequences in parts."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from oddsmith._data.labels import Labels, as_weights
+from oddsmith._data.partitions import Method, as_parts, by_partition, is_dask
+from oddsmith._data.sequence_batch import SequenceBatch
+from oddsmith._data.sequences import Sequences, is_one_sequence
+from oddsmith._parts.base import Parts
+
+
+def holds_steps(X: Any, *, columns: bool) -> bool:
+    """Return whether `X` is a Dask collection whose partitions cut across sequences, as a frame's do."""
+    return is_dask(X) and as_parts(X).map(lambda part: is_one_sequence(part[0], columns=columns)).first
+
+
+def _or_empty(sequence: Any) -> Any:
+    return () if sequence is None else sequence
+
+
+def without_nones(X: Any) -> Any:
+    """A partition that holds only None must not pass for one sequence of gaps."""
+    return X.map(_or_empty) if is_dask(X) and hasattr(X, "pluck") else X
+
+
+def computed(*values: Any) -> list[Any]:
+    return [value.compute() if is_dask(value) else value for value in values]
+
+
+def sequence_batches(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    read: Callable[[Any], Sequences],
+    label: Callable[[Any, Sequences], Labels] | None = None,
+) -> Parts[SequenceBatch]:
+    """`X` is in memory, or has whole sequences in each partition. `read` and `label` get each part of `X` and `y`."""
+
+    def batch(part: tuple[Any, ...]) -> SequenceBatch:
+        sequences = read(part[0])
+        labels = None if label is None or part[1] is None else label(part[1], sequences)
+        return SequenceBatch(sequences, as_weights(part[2], len(sequences)), labels)
+
+    return as_parts(without_nones(X), y=y, sample_weight=sample_weight).map(batch)
+
+
+def totalled(parts: Parts[Any], work: Callable[[Any], Sequence[float]]) -> list[float]:
+    """Return the sums over all parts of the few numbers that `work` gives for each."""
+    return parts.reduce(
+        lambda part: np.array(work(part), np.float64), functools.partial(np.sum, axis=0), "Scoring"
+    ).tolist()
+
+
+def by_sequence(method: Method) -> Method:
+    """Let a method that answers each sequence take a Dask collection.
+
+    If it holds whole sequences, the answer is lazy. For any other, the model's `_across(X, y, answer)` gives it.
+    """
+
+    @functools.wraps(method)
+    def call(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *arguments, **options)
+        y = next(iter((*arguments, *options.values())), None)
+        if holds_steps(X, columns=self._steps_have_columns):
+            return self._across(X, y, getattr(self, method.__name__))
+        if y is None:
+            return by_partition(method)(self, without_nones(X))
+        return _beside_labels(getattr(self, method.__name__), without_nones(X), y)
+
+    return cast(Method, call)
+
+
+def _beside_labels(answer: Callable[..., Any], X: Any, y: Any) -> Any:
+    """With known states the answers are brought here."""
+    parts = list(as_parts(X, y=y).map(lambda part: answer(*part)))
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else [own for part in parts for own in part]
