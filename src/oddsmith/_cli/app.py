@@ -5,9 +5,10 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import oddsmith
 from oddsmith._cli import verbs
@@ -23,10 +24,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+class _Verb(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Left to itself, Typer would write DATA... as {DATA...}..."""
+        return ["[OPTIONS]", *(str(p.metavar) for p in self.params if p.param_type_name == "argument")]
+
+
 for _found in pkgutil.iter_modules(verbs.__path__):
     _verb = getattr(import_module(f"{verbs.__name__}.{_found.name}"), _found.name)
     # Left to itself, the list of commands would cut each summary short.
-    app.command(short_help=(_verb.__doc__ or "").partition("\n\n")[0])(_verb)
+    app.command(cls=_Verb, short_help=(_verb.__doc__ or "").partition("\n\n")[0])(_verb)
 
 
 def _print_version(wanted: bool) -> None:
