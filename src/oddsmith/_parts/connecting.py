@@ -19,7 +19,7 @@ def connected(address: str) -> Iterator[None]:
         from distributed import Client, KilledWorker, LocalCluster
     except ImportError:
         raise OptionError(
-            "--dask needs the extra 'distributed'; in oddsmith's folder, run: pip install \".[distributed]\""
+            "--dask needs the extra 'distributed'. To add it, run: pip install \"dask[array,dataframe,distributed]\""
         ) from None
     with ExitStack() as stack:
         with task("Connecting to Dask"):
