@@ -48,7 +48,7 @@ class Convergence:
     history: Floats
     """The objective at the start of each iteration. The final parameters are at least as good as its last entry."""
     stop: str
-    """One of `STOPS`."""
+    """One of "converged", "max_iter" and "fell"."""
     n_starts: int
     n_finished: int
     """The starts that were run to their end; the others were dropped after a short run."""

@@ -34,9 +34,11 @@ def string_buffers(strings: pa.LargeStringArray) -> tuple[Bytes, Indices]:
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     data: Bytes
-    """UTF-8, and PADDING spare bytes."""
+    """UTF-8, and eight spare bytes (PADDING)."""
     offsets: Indices
+    """Where each entry starts in `data`, and where the last one ends."""
     tags: Codes
+    """Each entry's column, or its n-gram order."""
 
     @classmethod
     def of(cls, strings: Sequence[str] | pa.LargeStringArray, tags: Codes) -> "Vocabulary":

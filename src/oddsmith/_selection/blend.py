@@ -44,7 +44,7 @@ class Blend:
     naive_bayes: NaiveBayesState | None
     logistic: LogisticState | None
     weights: Floats
-    """One for each of `MEMBERS`; 0 for a member that is not kept."""
+    """Of naive Bayes and of logistic regression; 0 for a member that is not kept."""
     offsets: Floats
     losses: Floats
     """The held-out log loss of each member and then of the blend; NaN where it was not measured."""

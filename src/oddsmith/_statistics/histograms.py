@@ -48,6 +48,7 @@ class Histogram:
 
     shift: int
     keys: Keys
+    """A value's bits, arranged to sort, less the `shift` lowest."""
     counts: Floats
     """(cells, K)."""
     missing: Floats

@@ -30,6 +30,7 @@ class Moments(Statistics):
     weight: Floats
     mean: Floats
     scatter: Floats
+    """The weighted sum of squares about the mean."""
 
     @classmethod
     def of(cls, values: Floats, membership: Membership) -> "Moments":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from oddsmith._cli.terminal import amount, fixed, percent, plain, say, say_table
+from oddsmith._cli.terminal import amount, fixed, percent, plain, say, say_pairs, say_table
 from oddsmith._errors import counted
 from oddsmith._models.evidence import spell_number
 from oddsmith._models.latent.profiles import Profile
@@ -37,7 +37,7 @@ def as_json(model: Any, top: int) -> dict[str, Any]:
         "rows": int(rows) if rows.is_integer() else rows,
         **_METHODS[name].figures(model),
         "converged": model.converged_,
-        "iterations": model.n_iter_,
+        "n_iter": model.n_iter_,
         "starts": model.starts_,
         "columns": [{"name": n, "kind": kind, "left_out": left_out.get(n)} for n, kind in model.kinds_.items()],
         "comparison": [asdict(candidate) for candidate in model.comparison_],
@@ -89,8 +89,7 @@ def _say_profile(profile: Profile, *, alone: bool) -> None:
             side = "" if alone or trait.kind != "mean" else "high, " if trait.estimate > trait.overall else "low, "
             lines.append((plain(trait.column, 40), side + plain(trait.text, 100)))
     lines += [(plain(column, 40), "words: " + ", ".join(terms)) for column, terms in words.items()]
-    for column, text in lines:
-        say(f"  {column:<{max(len(name) for name, _ in lines)}}  {text}")
+    say_pairs(lines)
     if profile.traits and not lines:
         say("  close to the average of all rows in every column")
 

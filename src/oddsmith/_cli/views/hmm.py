@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._cli.terminal import fixed, percent, plain, say, say_table
+from oddsmith._cli.terminal import fixed, percent, plain, say, say_pairs, say_table
 from oddsmith._errors import counted
 from oddsmith._models.evidence import spell_number
 from oddsmith._models.hmm.given_numbers import Distributions
@@ -60,7 +60,7 @@ def as_json(model: HMM, top: int) -> dict[str, Any]:
         "log_likelihood": model.log_likelihood_,
         "criterion": report.criterion,
         "converged": model.converged_,
-        "iterations": model.n_iter_,
+        "n_iter": model.n_iter_,
         "starts": model.starts_,
         "comparison": [asdict(candidate) for candidate in model.comparison_],
     }
@@ -79,9 +79,7 @@ def say_model(model: HMM, top: int) -> None:
         lasts = "never left" if stay > 1e15 else f"expected stay {stay:,.1f} steps"
         say()
         say(f"State {plain(name, 40)}: {share}{lasts}")
-        lines = _profile(model, k, traits[k], top)
-        for column, text in lines.items():
-            say(f"  {plain(column, 40):<{min(40, max(map(len, lines)))}}  {plain(text, 200)}")
+        say_pairs(list(_profile(model, k, traits[k], top).items()))
     if model.n_states_ > _MOST_STATES:
         say()
         say(f"and {counted(model.n_states_ - _MOST_STATES, 'more state')}, which --json lists")
