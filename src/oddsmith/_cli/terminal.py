@@ -74,6 +74,18 @@ def say_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Non
         say(("  " + "  ".join(cells)).rstrip())
 
 
+def say_pairs(pairs: Sequence[tuple[str, str]]) -> None:
+    """Print names and what is said of each, aligned, with no header."""
+    from rich.cells import cell_len, set_cell_size
+
+    if pairs and (blocks := _transcript.get()) is not None:
+        blocks.append(Table.of(["", ""], pairs))
+        return
+    names = [plain(name, 40) for name, _ in pairs]
+    for name, (_, text) in zip(names, pairs, strict=True):
+        say(f"  {set_cell_size(name, max(map(cell_len, names)))}  {plain(text, 200)}")
+
+
 def say_json(result: dict[str, Any]) -> None:
     """Print one JSON object. JSON has no NaN or infinity, so those become null."""
     print(json.dumps(_finite(result), indent=2, allow_nan=False))

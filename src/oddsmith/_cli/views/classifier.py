@@ -84,6 +84,8 @@ def say_summary(model: Any) -> None:
         logistic.say_fit(model)
     elif losses := getattr(model, "validation_", None):
         say("Validation log loss: " + ", ".join(f"{name} {fixed(loss)}" for name, loss in losses.items()))
+    if pairs := getattr(model, "pairs_", None):
+        say("Joined columns: " + "; ".join(f"{first} with {second}" for first, second in pairs))
     if interactions := getattr(model, "interactions_", None):
         say("Interactions: " + ", ".join(f"{first} x {second}" for first, second in interactions))
     say()

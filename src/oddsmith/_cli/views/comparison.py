@@ -78,7 +78,8 @@ def _say_curve(result: Comparison) -> None:
     if result.crossing:
         before, after = result.crossing
         early, late = sides[leads[before]], sides[leads[after]]
-        say(f"The curves cross: {early} leads at {before:,} rows, and {late} at {after:,}.")
+        tie = "" if (most := result.curve[-1].train_rows) in leads else f" At {most:,} rows they are tied."
+        say(f"The curves cross: {early} leads at {before:,} rows, and {late} at {after:,}.{tie}")
     elif leads:
         sizes = f"{len(leads)} of the {len(result.curve)} sizes, and ties at the rest"
         where = "every size" if len(leads) == len(result.curve) else sizes

@@ -9,6 +9,7 @@ from oddsmith._cli.terminal import amount, fixed, say, say_table
 from oddsmith._errors import counted
 from oddsmith._estimation.answer import MOST_COMPARED_LABELS, Answer, Comparison, Estimate
 from oddsmith._estimation.sample import Sample
+from oddsmith._wording import is_figure
 
 _MOST_SENTENCES = 10
 
@@ -40,7 +41,7 @@ def say_findings(found: Answer, sample: Sample, by: str | None, level: float) ->
     if found.comparisons:
         say()
     for comparison in found.comparisons[:_MOST_SENTENCES]:
-        say(_comparison(found, comparison, sure))
+        say(_comparison(found, comparison, by, sure))
     if hidden := len(found.comparisons[_MOST_SENTENCES:]):
         say(f"--json lists {counted(hidden, 'more comparison')}.")
     if found.log_bayes_factor is not None:
@@ -107,14 +108,15 @@ def _say_estimates(found: Answer, by: str | None, sure: str) -> None:
         say(f"  and {counted(hidden, 'more value')}, which --json lists")
 
 
-def _comparison(found: Answer, pair: Comparison, sure: str) -> str:
+def _comparison(found: Answer, pair: Comparison, by: str | None, sure: str) -> str:
     gap, low, high = _numbers(found, pair.interval, pair.difference, *pair.interval, unit="")
     chance = "over 99.9%" if pair.probability > 0.999 else f"{pair.probability:.1%}"
     start, points = "" if pair.label is None else f"{pair.label}: ", "" if found.quantity == "mean" else " points"
+    higher, lower = (f"{by} {group}" if by and is_figure(group) else group for group in (pair.higher, pair.lower))
     if pair.probability < 0.9:
-        claim = f"{pair.higher} and {pair.lower} are too close to call; {pair.higher} is higher"
+        claim = f"{higher} and {lower} are too close to call; {higher} is higher"
     else:
-        claim = f"{pair.higher} is higher than {pair.lower}"
+        claim = f"{higher} is higher than {lower}"
     return f"{start}{claim} with probability {chance}, by about {gap}{points} ({sure}: {low} to {high})."
 
 

@@ -55,8 +55,6 @@ def say_model(model: NaiveBayes, top: int) -> None:
     classifier.say_summary(model)
     state = model._fitted
     say()
-    if model.pairs_:
-        say("Joined columns: " + "; ".join(f"{first} with {second}" for first, second in model.pairs_))
     if state.tuned is not None:
         changes = f"{amount(state.tuned.changed_rows)} have been added or forgotten since"
         verdict = "It is stale: refit it with `oddsmith calibrate`" if model.stale_ else "It is up to date"

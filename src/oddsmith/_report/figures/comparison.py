@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from oddsmith._drawing.diagram import ACCENT, LINE
 from oddsmith._report.figures import canvas
@@ -50,8 +50,13 @@ def learning_curve(surface: Surface, result: Comparison, metric: str) -> Axes:
         ax.fill_between(sizes, means - errors, means + errors, color=style["color"], alpha=0.12, linewidth=0)
     ax.set_xscale("log")
     ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
-    ax.minorticks_off()
     if metric == "accuracy":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
+    elif 0 < 4 * min(losses := [loss for line in lines for loss in np.asarray(line.get_ydata())]) < max(losses):
+        # One overconfident model would flatten the others' lines.
+        ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        ax.yaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
     canvas.legend(ax, list(zip(lines, labels, strict=True)))
     return ax
