@@ -1,22 +1,28 @@
 """From the command line's files and flags to the rows and options of a Bayesian network."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oddsmith._arrays import Floats
 from oddsmith._cli import inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._cli.model_inputs import load_as
+from oddsmith._cli.variables import with_choices
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.events import as_numbers
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, quote
+from oddsmith._files.batches import Tables
 from oddsmith._files.edge_lists import parse_arrows, read_edges
 from oddsmith._files.networks import is_network_file
 from oddsmith._files.sources import decode, read_bytes, source_name
+from oddsmith._models.datasets import Weighted
 from oddsmith._models.network.model import BayesianNetwork
+from oddsmith._parts.base import Whole
+from oddsmith._progress import note
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,49 @@ def given_graph(source: str | None) -> GivenGraph:
     return GivenGraph(list(model.edges_), model.cuts_, hidden, dict(model.states or {}))
 
 
-def weighted_rows(
-    data: Sequence[str], reading: Reading, weight: str | None, expected: Sequence[str] = ()
-) -> tuple[Table, Floats | None]:
-    table = inputs.read(data, reading, [*expected, *([weight] if weight else [])])
-    if not table.n_rows:
+def read_rows(data: Sequence[str], reading: Reading, expected: Sequence[str] = ()) -> Tables:
+    tables = inputs.read_parts(data, reading, expected)
+    if isinstance(tables.parts, Whole) and not tables.first.n_rows:
         raise DataError("there are no rows below the column names")
-    if weight is None:
-        return table, None
-    column = inputs.position(weight, table)
-    if len(table.names) == 1:
+    return tables
+
+
+def rows_to_learn(data: Sequence[str], reading: Reading, weight: str | None) -> tuple[Table, Dataset[Weighted]]:
+    """Return the first rows, for their columns, and all of them. Both obey --ignore and --as."""
+    tables = read_rows(data, reading, [weight] if weight else [])
+    column = _weight_column(tables.first, weight)
+    first = with_choices(inputs.without(tables.first, [column]), reading)
+    used, declared = [tables.first.names.index(name) for name in first.names], first.declared
+    return first, _weighted(tables, column, lambda table: replace(table.select(used), declared=declared))
+
+
+def rows_for_model(
+    model: BayesianNetwork, data: Sequence[str], reading: Reading, weight: str | None
+) -> Dataset[Weighted]:
+    tables = tables_for_model(model, data, reading, weight)
+    column = _weight_column(tables.first, weight)
+    unused = [column, *inputs.positions(reading.ignore, tables.first)]
+    return _weighted(tables, column, partial(inputs.without, columns=unused))
+
+
+def tables_for_model(model: BayesianNetwork, data: Sequence[str], reading: Reading, weight: str | None) -> Tables:
+    if reading.kinds:
+        note("--as has no effect here: the model reads each column as it did in training")
+    return read_rows(data, reading, [*model._fitted.schema.names, *([weight] if weight else [])])
+
+
+def _weight_column(table: Table, weight: str | None) -> int | None:
+    column = None if weight is None else inputs.position(weight, table)
+    if column is not None and len(table.names) == 1:
         raise DataError(f"the weight {quote(table.names[0])} is the only column; if there are more, try --delimiter")
-    return inputs.without(table, [column]), inputs.weights_of(table.cells(column))
+    return column
+
+
+def _weighted(tables: Tables, column: int | None, select: Callable[[Table], Table]) -> Dataset[Weighted]:
+    def split(table: Table) -> Weighted | None:
+        return Weighted.some(select(table), None if column is None else inputs.weights_of(table.cells(column)))
+
+    return Dataset(tables.parts.map(split))
 
 
 def arrows_of(flag: str, texts: Sequence[str] | None) -> list[tuple[str, str]] | None:

@@ -36,13 +36,13 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False)
-class _Tally:
+class Tally:
     outcomes: Outcomes
     baseline: Outcomes
     unseen: Counter[Label]
 
     @classmethod
-    def of(cls, model: Classifier, examples: Examples, probabilities: Floats) -> "_Tally":
+    def of(cls, model: Classifier, examples: Examples, probabilities: Floats) -> "Tally":
         given = examples.labels.target.classes
         numbers, sizes = model._target.find(given), np.bincount(examples.labels.codes)
         unseen = Counter({label: int(size) for label, size, k in zip(given, sizes, numbers, strict=True) if k < 0})
@@ -51,7 +51,7 @@ class _Tally:
         return cls(Outcomes.of(probabilities, truth, weights), baseline, unseen)
 
     @classmethod
-    def pooled(cls, parts: Sequence["_Tally"]) -> "_Tally":
+    def pooled(cls, parts: Sequence["Tally"]) -> "Tally":
         outcomes, baseline = Outcomes.joined([p.outcomes for p in parts]), Outcomes.joined([p.baseline for p in parts])
         return cls(outcomes.pooled(outcomes), baseline.pooled(outcomes), sum((p.unseen for p in parts), Counter()))
 
@@ -59,14 +59,14 @@ class _Tally:
 def evaluate_classifier(model: Classifier, data: Dataset[Examples]) -> Evaluation:
     """Score every row. Of data that is not in memory, the outcomes are pooled, and the AUC is that of a fair sample."""
 
-    def score(examples: Examples) -> _Tally:
-        return _Tally.pooled([_Tally.of(model, examples, model.predict_proba(examples.frame))])
+    def score(examples: Examples) -> Tally:
+        return Tally.pooled([Tally.of(model, examples, model.predict_proba(examples.frame))])
 
-    everything = None if data.in_memory else data.reduce(score, _Tally.pooled, "Scoring")
+    everything = None if data.in_memory else data.reduce(score, Tally.pooled, "Scoring")
     rows = data.in_view
     with gathering() if everything else nullcontext():
         probabilities = model.predict_proba(rows.frame)
-    some, classes = _Tally.of(model, rows, probabilities), model._target.classes
+    some, classes = Tally.of(model, rows, probabilities), model._target.classes
     tally = everything or some
     if (tally.outcomes.truth < 0).all():
         raise DataError(f"none of the labels {listing(tally.unseen)} is among the model's classes, {listing(classes)}")

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from oddsmith._cli.checkpoint_flags import resumable
-from oddsmith._cli.flags import Data, Json, Reading, Seed, Weight, reads_data
+from oddsmith._cli.flags import Data, Json, Reading, Seed, Weight, streams_data
 from oddsmith._cli.terminal import say, say_json
 from oddsmith._errors import DataError, OptionError
 from oddsmith._progress import note
@@ -28,7 +28,7 @@ class Criterion(StrEnum):
     K2 = "k2"
 
 
-@reads_data
+@streams_data
 @resumable
 def network(
     data: Data,
@@ -67,7 +67,6 @@ def network(
     Example: oddsmith network titanic.csv --forbid "* -> Sex" -o titanic.odds --graph titanic.svg
     """
     from oddsmith._cli import inputs, network_inputs
-    from oddsmith._cli.variables import with_choices
     from oddsmith._cli.views import network_learning as view
     from oddsmith._files.archive import save
     from oddsmith._models.network.model import BayesianNetwork
@@ -77,8 +76,7 @@ def network(
     inputs.refuse_overwriting(output, data)
     inputs.refuse_overwriting(graph, data)
     given = network_inputs.given_graph(edges)
-    table, weights = network_inputs.weighted_rows(data, reading, weight)
-    table = with_choices(table, reading)
+    table, rows = network_inputs.rows_to_learn(data, reading, weight)
     if len(table.names) == 1 and given.edges is None:
         raise DataError("a network needs two columns or more; if there are more, try --delimiter")
     own_cuts = given.cuts | network_inputs.cuts_of(cuts, table)
@@ -98,7 +96,7 @@ def network(
         alpha=alpha,
         max_iter=max_iter,
         random_state=seed,
-    ).fit(table, sample_weight=weights)
+    ).fit(rows)
     if output is not None:
         save(model, output)
     if graph is not None:
@@ -107,7 +105,7 @@ def network(
         draw(model, graph)
         note(f"drew the graph in {graph}")
     if as_json:
-        say_json({"rows": table.n_rows} | view.report_json(model))
+        say_json({"rows": rows.n_rows} | view.report_json(model))
         return
     view.say_report(model, top)
     if output is not None:

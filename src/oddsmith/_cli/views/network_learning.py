@@ -4,29 +4,26 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oddsmith._cli import inputs
 from oddsmith._cli.flags import Reading
-from oddsmith._cli.network_inputs import weighted_rows
+from oddsmith._cli.network_inputs import rows_for_model
 from oddsmith._cli.terminal import amount, fixed, say, say_table
+from oddsmith._data.dataset import Dataset
 from oddsmith._errors import OptionError, counted
 from oddsmith._models.network.model import BayesianNetwork
 from oddsmith._models.network.revising import learning_of
-from oddsmith._progress import note
 
 _SEARCHES = {"tabu": "tabu search", "chow-liu": "the Chow-Liu method", "tan": "tree-augmented naive Bayes"}
 
 
 def rows_for(
     model: BayesianNetwork, data: Sequence[str], reading: Reading, target: str | None, weight: str | None
-) -> tuple[int, dict[str, Any]]:
-    """Read rows to learn or forget, and return their number and the arguments that pass them."""
+) -> tuple[Dataset[Any], dict[str, Any]]:
+    """Read rows to learn or forget, and return them and the arguments that pass them."""
     if target is not None:
         raise OptionError("--target cannot be used with a network, which learns every column alike")
-    if reading.kinds:
-        note("--as has no effect here: the model reads each column as it did in training")
-    table, weights = weighted_rows(data, reading, weight, learning_of(model._fitted).source.schema.names)
-    table = inputs.without(table, inputs.positions(reading.ignore, table))
-    return table.n_rows, {"X": table, "sample_weight": weights}
+    learning_of(model._fitted)
+    rows = rows_for_model(model, data, reading, weight)
+    return rows, {"X": rows}
 
 
 def totals(model: BayesianNetwork) -> dict[str, Any]:
@@ -57,7 +54,7 @@ def learning_json(model: BayesianNetwork) -> dict[str, Any]:
         "cuts": model.cuts_,
         "hidden": model.hidden_,
         "left_out": model.left_out_,
-        "iterations": model.n_iter_,
+        "n_iter": model.n_iter_,
         "converged": model.converged_,
     }
 

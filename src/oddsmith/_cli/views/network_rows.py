@@ -1,60 +1,69 @@
 """What `predict` and `evaluate` do with a Bayesian network and a table of rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith._arrays import Floats
+from oddsmith._arrays import Codes, Floats
 from oddsmith._cli import inputs
 from oddsmith._cli.flags import Reading
-from oddsmith._cli.network_inputs import weighted_rows
-from oddsmith._cli.predicting import Request, beside
+from oddsmith._cli.network_inputs import rows_for_model, tables_for_model
+from oddsmith._cli.predicting import Request, beside, each_answered
 from oddsmith._cli.terminal import amount, say, say_json
 from oddsmith._cli.views import scores
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.distinct import as_strings
 from oddsmith._data.events import spelled
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, counted, listing, quote, warn
+from oddsmith._models.datasets import Weighted
 from oddsmith._models.network import rows
 from oddsmith._models.network.model import BayesianNetwork
-from oddsmith._progress import note, task
-from oddsmith._selection.evaluation import Evaluation
+from oddsmith._parts.remarks import gathering
+from oddsmith._progress import note
+from oddsmith._selection.evaluation import Evaluation, Tally
 from oddsmith._selection.metrics import ClassScores, Outcomes, areas_under_curves
 
 PREDICT_FLAGS = ("--target", "--all", "--fill")
 
-
-def _read(
-    model: BayesianNetwork, data: Sequence[str], reading: Reading, weight: str | None = None
-) -> tuple[Table, Floats | None]:
-    if reading.kinds:
-        note("--as has no effect here: the model reads each column as it did in training")
-    return weighted_rows(data, reading, weight, model._fitted.schema.names)
+_Scored = tuple[int, list[Tally]]
+"""How many rows were scored, and their one tally if there were any."""
 
 
-def predict(model: BayesianNetwork, request: Request) -> pa.Table:
-    flags, (table, _) = request.flags, _read(model, request.data, request.reading)
-    kept, table = request.kept(table), inputs.without(table, inputs.positions(request.reading.ignore, table))
+def predict(model: BayesianNetwork, request: Request) -> Iterator[pa.Table]:
+    flags, tables = request.flags, tables_for_model(model, request.data, request.reading, None)
+    ignored = inputs.positions(request.reading.ignore, tables.first)
     target = flags.get("--target", None if "--fill" in flags else model.target)
     if target is None and "--all" in flags:
         raise OptionError("--all needs --target COL")
-    with task("Predicting"):
+    if target is not None and "--fill" in flags:
+        raise OptionError("--fill fills every column, so it takes no --target")
+    if target is None and "--fill" not in flags:
+        note("this is how likely each row is; --target COL predicts a column, and --fill fills the missing cells")
+
+    def answer(table: Table) -> pa.Table:
+        kept, table = request.kept(table), inputs.without(table, ignored)
         if "--fill" in flags:
-            if target is not None:
-                raise OptionError("--fill fills every column, so it takes no --target")
             return beside(kept, _filled(model, table))
         if target is None:
-            note("this is how likely each row is; --target COL predicts a column, and --fill fills the missing cells")
             return beside(kept, {"log_probability": pa.array(model.score_samples(table))})
-        variable, shares = model._graph.variables[model._target(target)], model.predict_proba(table, target)
+        return beside(kept, _predicted(model, table, target, "--all" in flags))
+
+    return each_answered(tables, answer)
+
+
+def _predicted(model: BayesianNetwork, table: Table, target: str, every_state: bool) -> dict[str, pa.Array]:
+    variable, shares = model._graph.variables[model._target(target)], model.predict_proba(table, target)
     columns = {"probability": shares.max(axis=1)}
-    if "--all" in flags:
+    if every_state:
         columns |= {f"probability_{spelled(state)}": shares[:, k] for k, state in enumerate(variable.states)}
     numbers = {name: pa.array(values, mask=np.isnan(values)) for name, values in columns.items()}
-    return beside(kept, {"prediction": rows.as_column(variable, rows.likeliest(shares))} | numbers)
+    return {"prediction": rows.as_column(variable, rows.likeliest(shares))} | numbers
 
 
 def _filled(model: BayesianNetwork, table: Table) -> dict[str, pa.Array]:
@@ -73,37 +82,60 @@ def evaluate(
     model: BayesianNetwork, data: Sequence[str], reading: Reading, target: str | None, weight: str | None, as_json: bool
 ) -> None:
     """Score the predictions of one column, or with no target the likelihood of whole rows."""
-    table, weights = _read(model, data, reading, weight)
-    table = inputs.without(table, inputs.positions(reading.ignore, table))
+    given = rows_for_model(model, data, reading, weight)
     if (target := target or model.target) is not None:
-        evaluation = _predictions(model, table, model._target(target), weights)
+        evaluation = _evaluation(model, given, model._target(target))
         say_json(scores.evaluation_json(evaluation)) if as_json else scores.say_evaluation(evaluation)
         return
-    weights = np.ones(table.n_rows) if weights is None else weights
-    logs, weights = model.score_samples(table)[weights > 0], weights[weights > 0]
-    if not len(weights):
-        raise DataError("every weight is zero, which leaves no rows")
-    total = float(weights @ logs)
-    report: dict[str, Any] = {"rows": table.n_rows, "log_likelihood": total, "log_loss": -total / weights.sum()}
+
+    def add_up(part: Weighted) -> Floats:
+        logs = model.score_samples(part.frame)
+        return np.array([part.weights @ logs, part.weights.sum(), len(logs), np.isinf(logs).sum()])
+
+    total, mass, n_rows, impossible = given.parts.reduce(add_up, lambda parts: np.sum(parts, axis=0), "Scoring")
+    report: dict[str, Any] = {"rows": int(n_rows), "log_likelihood": total, "log_loss": -total / mass}
     if as_json:
-        say_json(report | {"impossible_rows": int(np.isinf(logs).sum())})
+        say_json(report | {"impossible_rows": int(impossible)})
         return
-    say(f"Log likelihood of {amount(weights.sum())} rows: {total:,.1f} nats, or {-report['log_loss']:.4f} a row")
+    say(f"Log likelihood of {amount(mass)} rows: {total:,.1f} nats, or {-report['log_loss']:.4f} a row")
     say("For the accuracy of one column's predictions, add --target COL")
 
 
-def _predictions(model: BayesianNetwork, table: Table, j: int, weights: Floats | None) -> Evaluation:
-    variable, at = model._graph.variables[j], rows.columns_of(model._fitted, table)[j]
+def _scorable(model: BayesianNetwork, part: Weighted, j: int) -> tuple[Floats, Codes, Floats]:
+    """Return the probabilities, true states and weights of the rows that have the first two."""
+    name, frame, at = model._graph.names[j], part.frame, rows.columns_of(model._fitted, part.frame)[j]
     if at is None:
-        raise DataError(f"the data has no column {quote(variable.name)}; its columns are {listing(table.names, 30)}")
-    truth, shares = rows.codes_of(model._fitted, j, table.cells(at)), model.predict_proba(table, variable.name)
-    weights = np.ones(table.n_rows) if weights is None else weights
-    if not (scored := (truth >= 0) & ~np.isnan(shares[:, 0]) & (weights > 0)).any():
-        raise DataError(f"no row can be scored; {quote(variable.name)} has the states {listing(variable.states)}")
-    if lost := int((~scored & (weights > 0)).sum()):
-        warn(f"left out {counted(lost, 'row')} with no known state of {quote(variable.name)}, or no prediction")
-    truth, shares, weights = truth[scored], shares[scored], weights[scored]
+        raise DataError(f"the data has no column {quote(name)}; its columns are {listing(frame.names, 30)}")
+    truth, shares = rows.codes_of(model._fitted, j, frame.cells(at)), model.predict_proba(frame, name)
+    scored = (truth >= 0) & ~np.isnan(shares[:, 0])
+    return shares[scored], truth[scored], part.weights[scored]
+
+
+def _evaluation(model: BayesianNetwork, data: Dataset[Weighted], j: int) -> Evaluation:
+    """Of data that is not in memory, the outcomes are pooled, and the AUC is that of a fair sample."""
+    variable = model._graph.variables[j]
     prior = np.array(list(model.query([variable.name]).values()))
-    outcomes, baseline = Outcomes.of(shares, truth, weights), Outcomes.constant(prior, truth, weights)
-    by_class = ClassScores.of(outcomes, areas_under_curves(shares, outcomes.truth, outcomes.weights))
-    return Evaluation(variable.states, outcomes, baseline, by_class, {}, len(shares))
+
+    def tallied(shares: Floats, truth: Codes, weights: Floats) -> _Scored:
+        tally = Tally(Outcomes.of(shares, truth, weights), Outcomes.constant(prior, truth, weights), Counter())
+        return len(truth), [tally]
+
+    everything = None
+    if not data.in_memory:
+        everything = data.reduce(lambda part: _pooled([tallied(*_scorable(model, part, j))]), _pooled, "Scoring")
+    with gathering() if everything else nullcontext():
+        some = _scorable(model, data.in_view, j)
+    n_scored, tallies = everything or tallied(*some)
+    if not n_scored:
+        raise DataError(f"no row can be scored; {quote(variable.name)} has the states {listing(variable.states)}")
+    if lost := data.n_rows - n_scored:
+        warn(f"left out {counted(lost, 'row')} with no known state of {quote(variable.name)}, or no prediction")
+    if len(some[1]) < n_scored:
+        note(f"the AUC is that of a fair sample of {len(some[1]):,} rows; the other scores are of all the rows")
+    by_class = ClassScores.of(tallies[0].outcomes, areas_under_curves(*some))
+    return Evaluation(variable.states, tallies[0].outcomes, tallies[0].baseline, by_class, {}, n_scored)
+
+
+def _pooled(parts: Sequence[_Scored]) -> _Scored:
+    tallies = [tally for n_rows, own in parts if n_rows for tally in own]
+    return sum(n_rows for n_rows, _ in parts), [Tally.pooled(tallies)] if tallies else []

@@ -51,8 +51,7 @@ def read_columns(
     def read(j: int) -> Column | str:
         cells, kind = frame.cells(j), kind_of(frame, j)
         if j in stated:
-            variable, codes = recode(cells, stated[j], Kind.CATEGORY, closed=True)
-            return Column(variable, Kind.CATEGORY, codes)
+            return Column(stated[j], Kind.CATEGORY, recode(cells, stated[j], Kind.CATEGORY))
         if j in cuts:
             return _ranges(cells, Kind.DATE if kind is Kind.DATE else Kind.NUMBER, cuts[j])
         asked = j in needed or cells.name in getattr(frame, "declared", {})
@@ -92,7 +91,7 @@ def _inferred(cells: Cells, kind: Kind, bins: int | None, declared: bool, needed
         return "missing in every row"
     if len(states) > max(_MOST_UNASKED_STATES, min(MOST_STATES, (codes >= 0).sum() / 10)) and not declared:
         return "too many different values for the rows"
-    return Column(_within_limit(Variable(cells.name, states)), kind, codes)
+    return Column(check_states(Variable(cells.name, states)), kind, codes)
 
 
 def _ranges(cells: Cells, kind: Kind, cuts: Any) -> Column:
@@ -114,7 +113,7 @@ def _cut(cells: Cells, kind: Kind, numbers: Floats, cuts: list[float]) -> Column
     return Column(variable, kind, variable.codes(numbers))
 
 
-def _within_limit(variable: Variable) -> Variable:
+def check_states(variable: Variable) -> Variable:
     if len(variable.states) > MOST_STATES:
         raise LimitError(
             f"{quote(variable.name)} has {counted(len(variable.states), 'state')}, and the limit is {MOST_STATES:,}; "
@@ -123,21 +122,20 @@ def _within_limit(variable: Variable) -> Variable:
     return variable
 
 
-def recode(cells: Cells, variable: Variable, kind: Kind, *, closed: bool) -> tuple[Variable, Codes]:
-    """Read a column as a known variable. Unless it is `closed`, the variable that is returned has any new states."""
+def recode(cells: Cells, variable: Variable, kind: Kind) -> Codes:
+    """Read a column as a known variable, which must have each of its values."""
     if isinstance(variable, Ranged):
-        return variable, variable.read(cells)
+        return variable.read(cells)
     codes, written = to_states(cells, kind)
     states = respelled(variable, written)
-    wider = variable if closed else widened(variable, states)
-    found = [wider.find(state) for state in states]
+    found = [variable.find(state) for state in states]
     if None in found:
         place = cells.origin.place(int((codes == found.index(None)).argmax()))
         raise DataError(
             f"{quote(variable.name)} has no state {quote(states[found.index(None)])}, which is in {place}; its states "
             f"are {listing(variable.states, 20)}"
         )
-    return wider, np.array([*found, -1], np.int32)[codes]
+    return np.array([*found, -1], np.int32)[codes]
 
 
 def respelled(variable: Variable, states: Sequence[Label]) -> list[Label]:
@@ -158,9 +156,16 @@ def widened(variable: Variable, states: Sequence[Label]) -> Variable:
     taken, own = set(map(spelled, states)), [spelled(state) for state in variable.states]
     # "YES" is another spelling of a known "yes", unless the same rows use both.
     new = [s for s in states if (k := variable.find(s)) is None or (own[k] != spelled(s) and own[k] in taken)]
-    if not new:
+    if new:
+        note(f"{quote(variable.name)} gains the states {listing(new)}")
+    return with_states(variable, new)
+
+
+def with_states(variable: Variable, states: Sequence[Label]) -> Variable:
+    """Return the variable with those of the states that it does not have in just that spelling."""
+    own = set(map(spelled, variable.states))
+    if not (new := [state for state in states if spelled(state) not in own]):
         return variable
-    note(f"{quote(variable.name)} gains the states {listing(new)}")
     every: list[Any] = [*variable.states, *new]
     numbers = as_numbers(every)
     if numbers is None or isinstance(variable.states[0], str):
@@ -170,4 +175,4 @@ def widened(variable: Variable, states: Sequence[Label]) -> Variable:
             state if not isinstance(state, str) else int(state) if state.isdigit() else float(state) for state in every
         ]
     order = sorted(range(len(every)), key=every.__getitem__ if numbers is None else numbers.__getitem__)
-    return _remark_on_twins(_within_limit(replace(variable, states=tuple(every[k] for k in order))))
+    return _remark_on_twins(check_states(replace(variable, states=tuple(every[k] for k in order))))

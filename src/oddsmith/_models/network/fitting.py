@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._arrays import Codes, Floats
+from oddsmith._arrays import Floats
+from oddsmith._data.dataset import Dataset
 from oddsmith._data.events import Variable
-from oddsmith._data.frames import Frame, as_frame
+from oddsmith._data.frames import Frame
 from oddsmith._data.kinds import Kind
-from oddsmith._data.labels import as_weights
 from oddsmith._data.names import find_column, match_columns
 from oddsmith._data.schema import Schema
-from oddsmith._errors import DataError, LimitError, OptionError, listing, quote
+from oddsmith._errors import LimitError, OptionError, listing, quote
+from oddsmith._models.datasets import Weighted
 from oddsmith._models.joint.building import _variable, _within_limit
 from oddsmith._models.network.arrows import ANY, Pairs, check_tree, given_parents, rules_of
-from oddsmith._models.network.columns import MOST_STATES, by_column, read_columns
+from oddsmith._models.network.columns import MOST_STATES, by_column, read_columns, with_states
+from oddsmith._models.network.counting import Reader
 from oddsmith._models.network.counts import Counts
 from oddsmith._models.network.graph import check_size
 from oddsmith._models.network.parameters import Estimation
@@ -64,21 +66,27 @@ class Plan:
             raise OptionError("only the searches 'tan' and 'chow-liu' have a target; any variable can be asked about")
 
 
-def weighted(X: Any, sample_weight: Any) -> tuple[Frame, Floats]:
-    """Return the rows that have any weight, and their weights."""
-    frame = as_frame(X)
+def fit(data: Dataset[Weighted], plan: Plan, estimation: Estimation, rng: np.random.Generator) -> Network:
+    """Of data in parts, a fair sample decides the variables and the graph, and then every row is counted."""
+    seen = data.in_view
+    if is_sample := seen.n_rows < data.n_rows:
+        decided = "the columns to use and their ranges" + (", and the graph," if plan.edges is None else "")
+        note(f"{decided} are chosen on a fair sample of {seen.n_rows:,} rows; the tables count all {data.n_rows:,}")
+    variables, counts, source = _shaped(seen.frame, seen.weights, plan, rng)
+    if is_sample:
+        reader = Reader.open_but_for(source.stated, source.schema, variables)
+        variables, counts = reader.count(data.parts, counts.parents, lambda own, new: (with_states(own, new), new))
+    gaps = (counts.cells < 0).any(axis=0)
+    if gapped := [v.name for v, gap in zip(variables, gaps, strict=True) if gap and v.name in source.schema.names]:
+        note(f"there are missing values in {listing(gapped)}; their rows are used all the same, by EM")
+    return estimation.network(variables, counts, source)
+
+
+def _shaped(
+    frame: Frame, weights: Floats, plan: Plan, rng: np.random.Generator
+) -> tuple[list[Variable], Counts, Source]:
+    """Return the variables of some rows, their counts under the graph, and how the two were come by."""
     _within_limit(frame.n_rows, len(frame.names))
-    weights = as_weights(sample_weight, frame.n_rows)
-    if not weights.any():
-        raise DataError("every sample_weight is zero, which leaves no rows")
-    return (frame, weights) if weights.all() else (frame.take(np.flatnonzero(weights)), weights[weights > 0])
-
-
-def as_rows(codes: Sequence[Codes], weights: Floats, variables: Sequence[Variable]) -> Contingency:
-    return Contingency.of(np.stack(codes).T, weights, [len(variable.states) for variable in variables])
-
-
-def fit(frame: Frame, weights: Floats, plan: Plan, estimation: Estimation, rng: np.random.Generator) -> Network:
     if plan.edges is None and len(frame.names) > MOST_SEARCHED_VARIABLES:
         raise LimitError(f"a graph is learnt for at most {MOST_SEARCHED_VARIABLES:,} columns, not {len(frame.names):,}")
     hidden = _hidden(plan, frame)
@@ -92,9 +100,8 @@ def fit(frame: Frame, weights: Floats, plan: Plan, estimation: Estimation, rng: 
     variables = [*(column.variable for column in columns), *hidden]
     names = [variable.name for variable in variables]
     unknown = [np.full(frame.n_rows, -1, np.int32)] * len(hidden)
-    rows = as_rows([*(column.codes for column in columns), *unknown], weights, variables)
-    if gapped := [column.variable.name for column in columns if column.codes.min() < 0]:
-        note(f"there are missing values in {listing(gapped)}; their rows are used all the same, by EM")
+    codes = np.stack([*(column.codes for column in columns), *unknown]).T
+    rows = Contingency.of(codes, weights, [len(variable.states) for variable in variables])
     kinds = {column.variable.name: column.kind for column in columns}
     source = Source(
         Schema(tuple(frame.names), tuple(kinds.get(name, Kind.ID) for name in frame.names), frame.named),
@@ -112,7 +119,7 @@ def fit(frame: Frame, weights: Floats, plan: Plan, estimation: Estimation, rng: 
             source, search=plan.search, settled=tuple(sorted(search.settled(parents))), confidence=confidence
         )
     check_size(variables, parents)
-    return estimation.network(variables, Counts.of(rows, parents), source)
+    return variables, Counts.of(rows, parents), source
 
 
 def _stated(name: str, states: Any) -> Variable:

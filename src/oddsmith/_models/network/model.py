@@ -10,10 +10,12 @@ from oddsmith._algorithms.em import Convergence
 from oddsmith._algorithms.graph_equivalence import structural_distance
 from oddsmith._algorithms.graph_scores import CRITERIA, Scorer
 from oddsmith._errors import DataError, OptionError, listing, warn
+from oddsmith._models.datasets import weighted_rows
 from oddsmith._models.iterative import FittedByEM
 from oddsmith._models.network import building, fitting, revising
 from oddsmith._models.network.arrows import as_pairs, given_parents
 from oddsmith._models.network.columns import MOST_STATES
+from oddsmith._models.network.counting import Reader
 from oddsmith._models.network.graph import Graph
 from oddsmith._models.network.parameters import PRIORS, Estimation
 from oddsmith._models.network.queries import NetworkQueries
@@ -121,7 +123,7 @@ class BayesianNetwork(NetworkQueries, FittedByEM):
         _refuse_labels(y)
         plan, estimation, rng = self._plan(), self._estimation(), generator(self.random_state)
         with threads(self.n_jobs):
-            self._state = fitting.fit(*fitting.weighted(X, sample_weight), plan, estimation, rng)
+            self._state = fitting.fit(weighted_rows(X, sample_weight), plan, estimation, rng)
         return self
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None, *, decay: float = 1.0) -> Self:
@@ -135,14 +137,16 @@ class BayesianNetwork(NetworkQueries, FittedByEM):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         with threads(self.n_jobs):
-            self._state = revising.updated(self._state, *fitting.weighted(X, sample_weight), decay, self._estimation())
+            self._state = revising.updated(
+                self._state, weighted_rows(X, sample_weight).parts, decay, self._estimation()
+            )
         return self
 
     def forget(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Take rows that were learnt out of the counts. If the counts do not hold them, nothing changes."""
         _refuse_labels(y)
         with threads(self.n_jobs):
-            self._state = revising.without(self._fitted, *fitting.weighted(X, sample_weight), self._estimation())
+            self._state = revising.without(self._fitted, weighted_rows(X, sample_weight).parts, self._estimation())
         return self
 
     @classmethod
@@ -159,8 +163,11 @@ class BayesianNetwork(NetworkQueries, FittedByEM):
     def structure_scores(self, X: Any, criterion: str = "bic", sample_weight: Any = None) -> dict[str, float]:
         """Return each variable's part of the graph's score on the complete rows of X, in nats; higher is better."""
         criterion = choice("criterion", criterion, CRITERIA)
+        if not (data := weighted_rows(X, sample_weight)).in_memory:
+            raise DataError("structure_scores needs the rows in memory; call X.compute(), or take a sample")
         with threads(self.n_jobs):
-            variables, rows = revising.read_rows(self._fitted, *fitting.weighted(X, sample_weight), closed=True)
+            variables = self._graph.variables
+            rows = Reader(self._fitted.schema, variables).read(data.head)[1]
             if gapped := [v.name for v, least in zip(variables, rows.cells.min(axis=0), strict=True) if least < 0]:
                 if not (complete := rows.cells.min(axis=1) >= 0).any():
                     raise DataError(f"a score needs complete rows, and every row lacks one of {listing(gapped)}")

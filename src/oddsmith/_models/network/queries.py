@@ -11,6 +11,7 @@ from oddsmith._arrays import Floats
 from oddsmith._data.events import find_variable, mentioned
 from oddsmith._data.frames import Frame, as_frame
 from oddsmith._data.labels import Label
+from oddsmith._data.partitions import as_parts, by_partition
 from oddsmith._data.queries import Side, as_side
 from oddsmith._errors import DataError, OptionError, listing, quote
 from oddsmith._models.estimator import Estimator
@@ -152,6 +153,7 @@ class NetworkQueries(Estimator):
         codes = sampling.draw(graph, self._findings(given), int(n), generator(random_state))
         return pa.table({v.name: rows.as_column(v, own) for v, own in zip(graph.variables, codes, strict=True)})
 
+    @by_partition
     def predict_proba(self, X: Any, target: str | None = None) -> Floats:
         """Return (rows, states): P(target | the row's other known cells), in the order of `states_[target]`.
 
@@ -159,6 +161,7 @@ class NetworkQueries(Estimator):
         """
         return self._posteriors(as_frame(X), self._target(target))
 
+    @by_partition
     def predict(self, X: Any, target: str | None = None) -> Any:
         """Return the likeliest state of `target` for each row, or None for a row that is impossible."""
         j = self._target(target)
@@ -175,6 +178,7 @@ class NetworkQueries(Estimator):
         rows.remark_on_impossible(logs, frame, "those stay unfilled")
         return pa.table({v.name: rows.as_column(v, own) for v, own in zip(graph.variables, filled.T, strict=True)})
 
+    @by_partition
     def score_samples(self, X: Any) -> Floats:
         """Return ln P(the known cells) of each row, in nats."""
         frame = as_frame(X)
@@ -185,11 +189,18 @@ class NetworkQueries(Estimator):
 
     def log_likelihood(self, X: Any) -> float:
         """Return the total of `score_samples`."""
-        return float(self.score_samples(X).sum())
+        return self._totals(X)[0]
 
     def score(self, X: Any, y: None = None) -> float:
         """Return the mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
+        total, n_rows = self._totals(X)
+        return total / n_rows
+
+    def _totals(self, X: Any) -> list[float]:
+        def add_up(part: tuple[Any, ...]) -> list[float]:
+            return [float((logs := self.score_samples(part[0])).sum()), len(logs)]
+
+        return as_parts(X).reduce(add_up, lambda parts: np.sum(parts, axis=0).tolist())
 
     @property
     def _graph(self) -> Graph:

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith._arrays import Floats
 from oddsmith._data.events import Variable
-from oddsmith._data.frames import Frame
+from oddsmith._data.labels import Label
 from oddsmith._errors import DataError, listing, quote
-from oddsmith._models.network.columns import recode, widened
+from oddsmith._models.datasets import Weighted
+from oddsmith._models.network.columns import respelled, widened
+from oddsmith._models.network.counting import Reader
 from oddsmith._models.network.counts import Counts
-from oddsmith._models.network.fitting import as_rows
 from oddsmith._models.network.graph import check_size
 from oddsmith._models.network.parameters import Estimation
 from oddsmith._models.network.ranges import Ranged
 from oddsmith._models.network.state import Learning, Network
-from oddsmith._statistics.contingency import Contingency
+from oddsmith._parts.base import Parts
 
 
 def learning_of(network: Network) -> Learning:
@@ -28,19 +28,6 @@ def learning_of(network: Network) -> Learning:
     return network.learning
 
 
-def read_rows(network: Network, frame: Frame, weights: Floats, *, closed: bool) -> tuple[list[Variable], Contingency]:
-    """Read rows as the network's own were read. Unless `closed`, the variables returned have any new states."""
-    known, stated = network.graph.variables, network.learning.source.stated if network.learning else ()
-    schema = network.schema
-    frame, places = schema.align(frame, "BayesianNetwork"), {name: at for at, name in enumerate(schema.names)}
-    variables, codes = list(known), [np.full(frame.n_rows, -1, np.int32)] * len(known)
-    for j, variable in enumerate(known):
-        if (at := places.get(variable.name)) is not None:
-            cells = replace(frame.cells(at), name=variable.name)
-            variables[j], codes[j] = recode(cells, variable, schema.kinds[at], closed=closed or j in stated)
-    return variables, as_rows(codes, weights, variables)
-
-
 def _recounted(counts: Counts, old: Sequence[Variable], new: Sequence[Variable]) -> Counts:
     """Move counts to other lists of states, by name."""
     check_size(new, counts.parents)
@@ -48,20 +35,25 @@ def _recounted(counts: Counts, old: Sequence[Variable], new: Sequence[Variable])
     return counts.moved(places, [len(variable.states) for variable in new])
 
 
-def updated(network: Network, frame: Frame, weights: Floats, decay: float, estimation: Estimation) -> Network:
+def _admitting(variable: Variable, written: Sequence[Label]) -> tuple[Variable, Sequence[Label]]:
+    states = respelled(variable, written)
+    return widened(variable, states), states
+
+
+def updated(network: Network, data: Parts[Weighted], decay: float, estimation: Estimation) -> Network:
     learning = learning_of(network)
-    variables, rows = read_rows(network, frame, weights, closed=False)
-    counts = _recounted(learning.counts, network.graph.variables, variables).scale(decay)
-    counts = counts.merge(Counts.of(rows, counts.parents))
+    reader = Reader.open_but_for(learning.source.stated, network.schema, network.graph.variables)
+    variables, added = reader.count(data, learning.counts.parents, _admitting)
+    counts = _recounted(learning.counts, network.graph.variables, variables).scale(decay).merge(added)
     return estimation.network(variables, counts, learning.source, learning.decayed or decay < 1)
 
 
-def without(network: Network, frame: Frame, weights: Floats, estimation: Estimation) -> Network:
+def without(network: Network, data: Parts[Weighted], estimation: Estimation) -> Network:
     learning = learning_of(network)
     if learning.decayed:
         raise DataError("cannot forget rows after a decay, since the weight that each still has is not known")
-    known, rows = read_rows(network, frame, weights, closed=True)
-    counts = learning.counts.remove(Counts.of(rows, learning.counts.parents))
+    known, taken = Reader(network.schema, network.graph.variables).count(data, learning.counts.parents, _admitting)
+    counts = learning.counts.remove(taken)
     if not counts.total:
         raise DataError("forgetting these rows would leave none")
     variables = list(known)
