@@ -53,6 +53,13 @@ def test_streamed_text(options):
     assert_same(there.fit(streamed(CUTS[2], X, Y, WEIGHTS), None), here.fit(X, Y, WEIGHTS), X)
 
 
+def test_bins_that_are_made_in_each_pass_equal_stored_ones(monkeypatch):
+    here = od.LogisticRegression(l2=1, bins=True).fit(TABLE, Y)
+    monkeypatch.setattr("oddsmith._models.logistic.features._MOST_STORED_CELLS", 0)
+    monkeypatch.setattr("oddsmith._models.logistic.design._EXPANDED_CELLS", 4000)
+    assert_same(od.LogisticRegression(l2=1, bins=True).fit(streamed(CUTS[1], TABLE, Y), None), here, TABLE)
+
+
 def test_a_streamed_sparse_matrix_agrees_with_scikit_learn():
     rows = sparse.csr_array(NUMBERS * (NUMBERS > 1))
     there = od.LogisticRegression(l2=0.5, standardize=False).fit(streamed(CUTS[1], rows, Y), None)

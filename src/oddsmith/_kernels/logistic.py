@@ -6,7 +6,7 @@ Scores are (n, C). With two classes C is 1, and the score is that of the second 
 import numpy as np
 
 from oddsmith._arrays import Codes, Floats, Indices
-from oddsmith._kernels.compiler import inlined, vector_kernel
+from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
 
 
 @vector_kernel
@@ -24,6 +24,19 @@ def add_product(indptr: Indices, indices: Codes, values: Floats, table: Floats, 
                 j, value = np.uint32(indices[entry]), values[entry]
                 for k in range(width):
                     out[i, k] += value * table[j, k]
+
+
+@kernel
+def clip_to_ranges(values: Floats, owners: Indices, lows: Floats, highs: Floats, fills: Floats, out: Floats) -> None:
+    """Feature f is column owners[f] clipped to its range, or its fill if missing; with a NaN range, whether missing."""
+    for i in range(len(values)):
+        for f in range(len(owners)):
+            out[i, f] = values[i, np.uint64(owners[f])]
+        for f in range(len(owners)):
+            x, low, high, fill = out[i, f], lows[f], highs[f], fills[f]
+            clipped = low if x < low else x
+            clipped = high if clipped > high else clipped
+            out[i, f] = (clipped if x == x else fill) if low == low else (0.0 if x == x else 1.0)
 
 
 @inlined

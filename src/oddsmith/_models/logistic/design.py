@@ -3,7 +3,7 @@
 Weights are (1 + D, C): the intercepts, then the dense features, then the sparse ones. With two classes C is 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from oddsmith._parallel import blocks, map_ordered
 
 _BLOCK_WORK = 1 << 21
 """The multiplications that repay handing a block to a thread."""
+_EXPANDED_CELLS = 1 << 19
 
 
 def by_class(scores: Floats, n_classes: int) -> Floats:
@@ -25,24 +26,43 @@ def by_class(scores: Floats, n_classes: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
+class Unexpanded:
+    """Dense features that would take too much room, and are made from the columns a block of rows at a time."""
+
+    columns: Floats
+    expand: Callable[[Floats], Floats]
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: slice | Indices) -> Floats:
+        return _read_only(self.expand(self.columns[rows]))
+
+
+def _read_only(values: Floats) -> Floats:
+    """Return the one layout that the kernels are compiled for."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
-    dense: Floats
+    dense: Floats | Unexpanded
     """(n, d), perhaps the user's own array: `centres` is subtracted on the fly."""
     centres: Floats
     sparse: csr_array
 
     @classmethod
-    def of(cls, parts: Sequence[Floats | csr_array], centres: Floats) -> "Design":
+    def of(cls, parts: Sequence[Floats | Unexpanded | csr_array], centres: Floats) -> "Design":
         """Join blocks of features, of which only the first may be dense."""
         n_rows, sparse = parts[0].shape[0], [part for part in parts if isinstance(part, csr_array)]
-        dense = np.ascontiguousarray(parts[0] if len(sparse) < len(parts) else np.empty((n_rows, 0))).view()
-        dense.flags.writeable = False
+        first = parts[0] if len(sparse) < len(parts) else np.empty((n_rows, 0))
+        dense = first if isinstance(first, Unexpanded) else _read_only(first)
         joined = hstack(sparse, format="csr") if len(sparse) > 1 else sparse[0] if sparse else csr_array((n_rows, 0))
         return cls(dense, np.array(centres[: dense.shape[1]]), joined)
 
     @property
     def n_rows(self) -> int:
-        return len(self.dense)
+        return self.dense.shape[0]
 
     @property
     def n_dense(self) -> int:
@@ -79,7 +99,9 @@ class Design:
 
     def _row_blocks(self, width: int) -> list[slice]:
         work = (self.n_entries + 20 * self.n_rows) * width
-        return blocks(self.n_rows, -(-self.n_rows // min(64, 1 + work // _BLOCK_WORK)))
+        size = -(-self.n_rows // min(64, 1 + work // _BLOCK_WORK))
+        is_made = isinstance(self.dense, Unexpanded)
+        return blocks(self.n_rows, min(size, _EXPANDED_CELLS // self.n_dense) if is_made else size)
 
     def _start_scores(self, weights: Floats, rows: slice, out: Floats) -> None:
         out[:] = weights[0]

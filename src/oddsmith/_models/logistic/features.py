@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._models.logistic.census import Read
-from oddsmith._models.logistic.design import Design
+from oddsmith._models.logistic.design import Design, Unexpanded
 from oddsmith._models.logistic.encoder import Encoder
 from oddsmith._models.logistic.numbers import Numbers
 from oddsmith._models.logistic.settings import Settings
 from oddsmith._models.logistic.words import Words, log_count_ratios
 from oddsmith.families import Binned, Family
+
+_MOST_STORED_CELLS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +39,18 @@ class Features:
     def has_text(self) -> bool:
         return isinstance(self.encoders[-1], Words)
 
-    def design(self, rows: Read) -> Design:
-        blocks = zip(self.encoders, rows.batches, strict=True)
-        return Design.of([encoder.expand(encoder.align(batch)) for encoder, batch in blocks], self.encoders[0].means)
+    def design(self, rows: Read, n_rows: int = 0) -> Design:
+        """If these are among `n_rows` rows whose bins would take much room, the bins are not stored."""
+
+        def block(encoder: Encoder, batch: Any) -> Floats | Unexpanded | csr_array:
+            width = len(encoder.owners)
+            if isinstance(encoder, Numbers) and encoder.is_bin.any() and n_rows * width > _MOST_STORED_CELLS:
+                return Unexpanded(batch, encoder.expand, (len(batch), width))
+            return encoder.expand(encoder.align(batch))
+
+        return Design.of(
+            [block(*pair) for pair in zip(self.encoders, rows.batches, strict=True)], self.encoders[0].means
+        )
 
     @cached_property
     def plain_spreads(self) -> Floats:
@@ -90,10 +103,10 @@ class Features:
         defaults = [settings.bins] if settings.bins is not None else [False, True] if may_choose else [False]
         return [np.array([isinstance(chosen[j], Binned) if j in chosen else d for j in columns]) for d in defaults]
 
-    def shapes(self, bends: Sequence[Flags], sample: Read, n_rows: int) -> list["Features"]:
-        """Return the different features that the bends give. The sample's weights stand for all `n_rows` rows."""
+    def shapes(self, bends: Sequence[Flags], sample: Read) -> list["Features"]:
+        """Return the different features that the bends give. The sample's weights stand for all the rows."""
         numbers, *rest = self.encoders
         if not isinstance(numbers, Numbers):
             return [self]
-        bent = (numbers.bent(sample.batches[0], sample.weights, chosen, n_rows) for chosen in bends)
+        bent = (numbers.bent(sample.batches[0], sample.weights, chosen) for chosen in bends)
         return [replace(self, encoders=(own, *rest)) for own in {len(own.owners): own for own in bent}.values()]

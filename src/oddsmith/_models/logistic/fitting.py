@@ -97,7 +97,7 @@ def _choose(
     sample = training.sample() if sampling else training.parts.first
     for_all = replace(sample, weights=sample.weights * (census.class_weights.sum() / sample.weights.sum()))
     is_whole = len(sample.weights) == census.n_rows
-    shapes = plain.shapes(bends, sample if is_whole else for_all, census.n_rows)
+    shapes = plain.shapes(bends, sample if is_whole else for_all)
     _check_size(max(census.longest, len(sample.weights)), shapes[-1], len(factors))
     if settings.l2 is not None:
         return Choice(shapes[0], settings.l2)

@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 
 from oddsmith._arrays import Flags, Floats, Indices
 from oddsmith._data.columns import Columns
+from oddsmith._kernels.logistic import clip_to_ranges
 from oddsmith._models.logistic.encoder import Effects, Encoder
 from oddsmith._parallel import map_ordered
-from oddsmith._progress import note
 from oddsmith._records import require, saved
 from oddsmith._statistics.moments import Moments, ratio
 from oddsmith.families._density import Landmarks, Spell
@@ -20,7 +20,7 @@ _MOST_BINS = 16
 _FEWEST_ROWS = 10
 """Of a bin."""
 _MOST_CELLS = 60_000_000
-"""Bins are made fewer as rows x bins nears this."""
+"""Bins are made fewer as the sample's rows x bins nears this."""
 _BEND = 0.4
 """The spread of the extra rise across a bin, where that of a line across a standard deviation is 1."""
 
@@ -49,18 +49,15 @@ class Numbers(Encoder):
         deviations = np.sqrt(ratio(moments.scatter[0], present))
         return cls(columns, owners, means, np.append(present, missing), -ends, ends, deviations)
 
-    def bent(self, values: Floats, weights: Floats, chosen: Flags, n_rows: int) -> "Numbers":
+    def bent(self, values: Floats, weights: Floats, chosen: Flags) -> "Numbers":
         """Return it with bins for the chosen columns, which are then flat beyond these values.
 
-        They may be a sample of the `n_rows` rows, with weights that stand for them all.
+        They may be a sample, with weights that stand for all the rows.
         """
         if not chosen.any():
             return self
-        n_bins = min(_MOST_BINS, int(max(n_rows, weights.sum()) // _FEWEST_ROWS))
-        if (room := _MOST_CELLS // (n_rows * int(chosen.sum()))) < n_bins:
-            shape = f"get at most {room} bins each" if room > 1 else "stay straight lines"
-            note(f"with {n_rows:,} rows the numbers {shape}, so that their features take less room")
-            n_bins = room
+        n_rows = max(len(weights), weights.sum())
+        n_bins = min(_MOST_BINS, int(n_rows // _FEWEST_ROWS), _MOST_CELLS // (len(values) * int(chosen.sum())))
         chosen = chosen & ~np.isnan(values).all(axis=0)
         candidates = np.flatnonzero(chosen & (self.deviations > 0)) if n_bins > 1 else np.empty(0, np.int64)
         found = map_ordered(lambda j: _bins(values[:, j], weights, n_bins), candidates.tolist())
@@ -90,11 +87,9 @@ class Numbers(Encoder):
     def expand(self, batch: Floats) -> Floats:
         if len(self.owners) == len(self.columns) and not np.isnan(np.min(batch, initial=0.0)):
             return batch
-        features = batch.take(self.owners, axis=1)
-        missing, is_gap = np.isnan(features), np.isnan(self.lows)
-        np.clip(features, self.lows, self.highs, out=features)
-        np.copyto(features, self.means, where=missing)
-        features[:, is_gap] = missing[:, is_gap]
+        values, features = np.ascontiguousarray(batch).view(), np.empty((len(batch), len(self.owners)))
+        values.flags.writeable = False
+        clip_to_ranges(values, self.owners, self.lows, self.highs, self.means, features)
         return features
 
     def landmarks(self, spell: Spell) -> Landmarks:

@@ -45,7 +45,7 @@ class Training:
         """Return the rows' features, kept for many passes. Their `design` may have been made already."""
         if design is not None:
             return Whole(labelled(design, self.parts.first, self.census.target))
-        return self.parts.map(partial(_encoded, features, self.census.target)).kept()
+        return self.parts.map(partial(_encoded, features, self.census.target, self.census.n_rows)).kept()
 
 
 def labelled(design: Design, rows: Read, target: Target) -> Rows:
@@ -53,8 +53,8 @@ def labelled(design: Design, rows: Read, target: Target) -> Rows:
     return Rows(design, known_classes(rows.labels, target), rows.weights)
 
 
-def _encoded(features: Features, target: Target, rows: Read) -> Rows:
-    return labelled(features.design(rows).prepared(), rows, target)
+def _encoded(features: Features, target: Target, n_rows: int, rows: Read) -> Rows:
+    return labelled(features.design(rows, n_rows).prepared(), rows, target)
 
 
 def measured(features: Features, parts: Parts[Rows]) -> Features:
