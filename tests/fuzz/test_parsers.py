@@ -17,7 +17,7 @@ from oddsmith._files.corpora import read_corpus
 from oddsmith._files.edge_lists import read_edges
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.reading import read_table
-from oddsmith._files.sequence_reading import read_sequence_files
+from oddsmith._files.sequence_batches import read_sequence_parts
 from oddsmith._models.assignment import assign
 from oddsmith._models.crf.templates import parse
 
@@ -87,8 +87,10 @@ def corpus(path, rng):
 
 
 def sequences(path, rng):
-    found = read_sequence_files([str(path)], ReadOptions(), (), rng.choice([None, True]), rng.choice([None, None, ""]))
-    assert isinstance(found, Table) or found.offsets[-1] == found.steps.n_rows
+    lines, split, size = rng.choice([None, True]), rng.choice([None, None, ""]), rng.choice([100, 1 << 20])
+    found = read_sequence_parts([str(path)], ReadOptions(), (), lines, split, size)
+    for part in found[0] if isinstance(found, tuple) else found.parts:
+        assert isinstance(part, Table) or part.offsets[-1] == part.steps.n_rows
 
 
 def network(path, rng):

@@ -1,5 +1,6 @@
 """Writing the page that --html asks for, from a model or a result and what its view prints."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 from oddsmith._cli import model_inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._cli.sequence_flags import SequenceFlags
-from oddsmith._cli.sequence_inputs import SequenceInput, read_sequences
+from oddsmith._cli.sequence_inputs import read_sequences
+from oddsmith._cli.sequence_parts import SequenceInput
 from oddsmith._cli.terminal import transcribed, warnings_given
 from oddsmith._cli.views import chain, comparison, estimate, hidden_states, scores, tag_scores, view_of
 from oddsmith._data.dataset import Dataset
@@ -95,10 +97,11 @@ def read_rows(model: Any, rows: Rows) -> Any:
     if not isinstance(model, MarkovChain | HMM):
         raise OptionError(f"no figure of a {type(model).__name__} needs rows; leave out DATA")
     rows.allow(model, *rows.sequences.given)
+    whole = replace(rows.reading, batch_size=math.inf)
     if isinstance(model, MarkovChain):
-        return _longest(chain.read(rows.data, rows.reading, rows.sequences, model._fitted.layout)[0])
+        return _longest(chain.read(rows.data, whole, rows.sequences, model._fitted.layout).parts.first)
     layout = hidden_states.layout_of(model._fitted)
-    read = read_sequences(rows.data, rows.reading, rows.sequences, trained=layout, columns=True)
+    read = read_sequences(rows.data, whole, rows.sequences, trained=layout, columns=True).parts.first
     return _longest(replace(read, sequences=aligned(read.sequences, model._fitted)))
 
 

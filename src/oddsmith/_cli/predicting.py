@@ -1,7 +1,7 @@
 """What `predict` was asked for, and the steps that every model of table rows shares in answering."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from typing import Any
@@ -51,14 +51,19 @@ class Request:
         return each_answered(tables, work)
 
 
-def each_answered(tables: Tables, work: Callable[[Table], pa.Table]) -> Iterator[pa.Table]:
-    is_empty = True
+def with_progress(answers: Iterable[pa.Table]) -> Iterator[pa.Table]:
     # A progress bar would be torn by lines that go to the same terminal.
     with nullcontext(lambda: None) if sys.stdout.isatty() else task("Predicting") as advance:
-        for part in tables.parts.map(work):
-            is_empty = False
+        for part in answers:
             yield part
             advance()
+
+
+def each_answered(tables: Tables, work: Callable[[Table], pa.Table]) -> Iterator[pa.Table]:
+    is_empty = True
+    for part in with_progress(tables.parts.map(work)):
+        is_empty = False
+        yield part
     if is_empty:
         yield work(tables.first)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,8 @@ import pyarrow as pa
 from oddsmith._cli import inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._cli.sequence_flags import SequenceFlags
+from oddsmith._cli.sequence_parts import SequenceInput, SequenceInputs
+from oddsmith._data.cases import NumberedRows, by_case, numbered_rows
 from oddsmith._data.dates import DATE, to_days
 from oddsmith._data.distinct import as_strings, matches
 from oddsmith._data.event_logs import Layout, from_cells, from_events
@@ -17,41 +20,12 @@ from oddsmith._data.names import loose, match_columns
 from oddsmith._data.sequences import Sequences
 from oddsmith._data.table import Table
 from oddsmith._errors import DataError, OptionError, listing, quote, warn
-from oddsmith._files.sequence_reading import read_sequence_files
-from oddsmith._progress import task
+from oddsmith._files.batches import Tables
+from oddsmith._files.sequence_batches import read_sequence_parts
+from oddsmith._parts.base import Parts, Whole
+from oddsmith._parts.remarks import gathering
 
 _CASE_NAME = re.compile(r"(?:case|session|user|customer|patient|subject|trace|sequence|visit)(?:id)?|case:.*|id")
-
-
-@dataclass(frozen=True, eq=False)
-class SequenceInput:
-    sequences: Sequences
-    layout: Layout
-    """For the model to keep."""
-    table: Table | None = None
-    """Every column of the source, if it is a table."""
-
-    def per_step(self, keep: Sequence[str], results: dict[str, pa.Array]) -> pa.Table:
-        """Return a row for each step in file order: what identifies it, the columns of --keep, and `results`.
-
-        `results` hold an entry for each step, in the order of `sequences.steps`.
-        """
-        sequences, order = self.sequences, self.sequences.file_order
-        columns: dict[str, pa.Array] = {}
-        if self.table is None or self.layout.split is not None:
-            owners = sequences.owners
-            ids = pa.array(owners + 1) if sequences.ids is None else sequences.ids.take(owners)
-            columns = {"sequence": ids, "step": pa.array(np.arange(len(owners)) - sequences.offsets[owners] + 1)}
-        if self.table is not None:
-            rows = order if sequences.rows is None else sequences.rows
-            names = [name for name in (self.layout.case, self.layout.time) if name and not columns]
-            for j in inputs.positions([*names, *keep], self.table):
-                columns[self.table.names[j]] = self.table.cells(j).values.take(rows)
-        elif keep:
-            raise OptionError("--keep needs a table, but this file holds a sequence a line or FASTA")
-        if clash := [name for name in columns if name in results]:
-            raise OptionError(f"{listing(clash)} would repeat a column of the output; rename it in the data")
-        return pa.table(columns | results).take(order)
 
 
 def read_sequences(
@@ -62,10 +36,16 @@ def read_sequences(
     trained: Layout | None = None,
     columns: bool = False,
     roles: Sequence[str] = (),
-) -> SequenceInput:
-    """Read DATA. With `columns` a step may have several. What the flags leave open follows `trained`.
+    keep: Sequence[str] = (),
+    in_pieces: bool = False,
+) -> SequenceInputs:
+    """Read DATA. Large data, and any with --dask, comes in parts. What the flags leave open follows `trained`.
 
-    Columns named in `roles` serve the caller in another way, and are no part of a step.
+    Args:
+        columns: Whether a step may have several.
+        roles: Columns that serve the caller in another way, and are no part of a step.
+        keep: Further columns that the caller reads, as --keep names them.
+        in_pieces: Whether a part may be a stretch of one long sequence; else it has whole ones.
     """
     if flags.characters and flags.split is not None:
         raise OptionError("give either --characters or --split")
@@ -78,18 +58,72 @@ def read_sequences(
     lines = False if given or reading.ignore else flags.lines
     if split is None and known.split == "":
         split = ""
-    with task("Reading"):
-        read = read_sequence_files(sources, inputs.read_options(reading), expected, lines, split)
-    if isinstance(read, Sequences):
-        result = SequenceInput(read, Layout(split="" if read.characters else split))
+    options, size = inputs.read_options(reading), inputs.batch_bytes(reading)
+    read = read_sequence_parts(sources, options, expected, lines, split, size, remote=reading.dask is not None)
+    if isinstance(read, Tables):
+        plan = _plan(read.first, reading, flags, known, known.split if split is None else split, columns, roles)
+        others = inputs.positions([*roles, *keep], read.first)
+        found = SequenceInputs(_from_tables(read, plan, others, in_pieces and not roles), plan.layout)
     else:
-        result = _from_table(read, reading, flags, known, known.split if split is None else split, columns, roles)
-    if not result.sequences.steps.n_rows:
+        layout = Layout(split=read[1] and split)
+        found = SequenceInputs(read[0].map(lambda sequences: SequenceInput(sequences, layout)), layout)
+    if isinstance(found.parts, Whole) and not found.parts.value.sequences.steps.n_rows:
         raise DataError(f"there are no steps in {', '.join(sources)}")
-    return result
+    return found
 
 
-def _from_table(
+@dataclass(frozen=True)
+class _Plan:
+    """Which columns of a table make its sequences."""
+
+    layout: Layout
+    steps: Sequence[int]
+    case: int | None
+    time: int | None
+
+    def whole(self, table: Table) -> SequenceInput:
+        if self.layout.split is None:
+            return SequenceInput(from_events(table, self.steps, self.case, self.time), self.layout, table)
+        ids = None if self.case is None else as_strings(table.cells(self.case).values)
+        return SequenceInput(from_cells(table.cells(self.steps[0]), self.layout.split, ids), self.layout, table)
+
+    def cells(self, rows: NumberedRows) -> SequenceInput:
+        found = self.whole(rows.table)
+        if self.case is not None:
+            return found
+        return replace(found, sequences=replace(found.sequences, ids=pa.array(rows.numbers + 1)))
+
+    def piece(self, table: Table) -> SequenceInput:
+        files = table.cells(0).origin.files
+        return replace(self.whole(table), piece_of=files[0] if len(files) == 1 else None)
+
+    def events(self, several_files: bool, rows: NumberedRows) -> SequenceInput | None:
+        sequences = from_events(rows.table, self.steps, self.case, self.time, whole=False)
+        if several_files and sequences.ids is None:
+            sequences = replace(sequences, ids=pa.array(rows.table.cells(0).origin.files, pa.large_string()))
+        return SequenceInput(sequences, self.layout, rows.table, rows.numbers) if sequences.steps.n_rows else None
+
+
+def _from_tables(tables: Tables, plan: _Plan, others: Sequence[int], in_pieces: bool) -> Parts[SequenceInput]:
+    parts, first = tables.parts, tables.first
+    if plan.layout.split is not None:
+        return parts.map(plan.whole) if isinstance(parts, Whole) else numbered_rows(parts.at_hand()).map(plan.cells)
+    if isinstance(parts, Whole):
+        found = plan.whole(first)
+        _point_out_columns(plan, first, found.sequences)
+        return Whole(found)
+    # Each batch will say what is odd about its own rows.
+    with gathering():
+        opening = from_events(first, plan.steps, plan.case, whole=False)
+    _point_out_columns(plan, first, opening)
+    if in_pieces and plan.case is None and plan.time is None:
+        return parts.map(plan.piece)
+    files = tables.files if plan.case is None else ()
+    dealt = by_case(parts, plan.case, {*plan.steps, plan.case, plan.time, *others}, files)
+    return dealt.map(partial(plan.events, len(files) > 1))
+
+
+def _plan(
     table: Table,
     reading: Reading,
     flags: SequenceFlags,
@@ -97,7 +131,7 @@ def _from_table(
     split: str | None,
     columns: bool,
     roles: Sequence[str],
-) -> SequenceInput:
+) -> _Plan:
     case, time = _role(table, flags.case, known.case, "--case"), _role(table, flags.time, known.time, "--time")
     steps = inputs.positions(flags.state, table)
     if not steps and known.columns and None not in (found := match_columns(known.columns, table.names)):
@@ -113,18 +147,9 @@ def _from_table(
             ". If each line is a whole sequence, give --lines"
         )
     case_name, time_name = (None if j is None else table.names[j] for j in (case, time))
-    layout = Layout(case_name, tuple(table.names[j] for j in steps), time_name, split)
-    if split is not None:
-        if time is not None:
-            raise OptionError("--time cannot be used where a cell holds a whole sequence")
-        ids = None if case is None else as_strings(table.cells(case).values)
-        return SequenceInput(from_cells(table.cells(steps[0]), split, ids), layout, table)
-    sequences = from_events(table, steps, case, time)
-    if case is None:
-        _point_out_cases(table)
-    if time is None:
-        _point_out_times(table, sequences)
-    return SequenceInput(sequences, layout, table)
+    if split is not None and time is not None:
+        raise OptionError("--time cannot be used where a cell holds a whole sequence")
+    return _Plan(Layout(case_name, tuple(table.names[j] for j in steps), time_name, split), steps, case, time)
 
 
 def _role(table: Table, given: str | None, known: str | None, flag: str) -> int | None:
@@ -135,6 +160,13 @@ def _role(table: Table, given: str | None, known: str | None, flag: str) -> int 
         effect = "the rows are one sequence" if flag == "--case" else "the rows keep their order"
         warn(f"the data has no column {quote(known)}, which was the {flag} of training, so {effect}")
     return found
+
+
+def _point_out_columns(plan: _Plan, table: Table, sequences: Sequences) -> None:
+    if plan.case is None:
+        _point_out_cases(table)
+    if plan.time is None:
+        _point_out_times(table, sequences)
 
 
 def _point_out_cases(table: Table) -> None:

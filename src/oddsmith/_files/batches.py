@@ -29,6 +29,8 @@ class Tables:
     parts: Parts[Table]
     first: Table
     """The first batch, for finding columns by name. It may have no rows; in parts, no batch is without rows."""
+    files: Sequence[str] = ()
+    """The names of the files that the batches come from, in order."""
 
     @classmethod
     def whole(cls, table: Table) -> "Tables":
@@ -71,12 +73,13 @@ def read_tables(
         for k, source in enumerate(sources):
             yield from (partial(like, source.stripped(), piece) for piece in later(k)())
 
+    files = list(dict.fromkeys(source.name for source in sources))
     if remote:
         from oddsmith._parts.cluster import OnCluster
 
-        return Tables(OnCluster.of_values(pieces()).map(_call), first)
+        return Tables(OnCluster.of_values(pieces()).map(_call), first, files)
     count = sum(1 + source.stored_size // size for source in sources) if all(s.is_plain for s in sources) else None
-    return Tables(Streamed(pieces, count).map(_call), first)
+    return Tables(Streamed(pieces, count).map(_call), first, files)
 
 
 def _call(piece: Callable[[], Table | None]) -> Table | None:

@@ -42,19 +42,29 @@ class Chunk:
 
 
 def chunks(
-    blocks: Iterable[bytes], size: int, border: Border, name: str, line: int = 1, at: int = 0
+    blocks: Iterable[bytes],
+    size: int,
+    border: Border,
+    name: str,
+    line: int = 1,
+    at: int = 0,
+    *,
+    unbounded: bool = False,
 ) -> Iterator[Chunk]:
-    """Yield chunks of about `size` bytes. The last has at least a quarter of that, so that a footer lies within it."""
-    data, wanted = bytearray(), size
+    """Yield chunks of about `size` bytes. The last has at least a quarter of that, so that a footer lies within it.
+
+    Only if `unbounded` may a record be longer than the limit for a line.
+    """
+    data, wanted, most = bytearray(), size, 1 << 62 if unbounded else MAX_LINE_BYTES
     for block in blocks:
         data += block
         while len(data) >= wanted + size // 4 + 1:
-            if not (end := border(start := bytes(memoryview(data)[:wanted]))) and wanted > MAX_LINE_BYTES:
+            if not (end := border(start := bytes(memoryview(data)[:wanted]))) and wanted > most:
                 # A quote that never closes is only text.
                 check_line_lengths(start, name, line)
                 end = last_line_end(start)
             if not end:
-                wanted = 2 * wanted if 2 * wanted <= MAX_LINE_BYTES else MAX_LINE_BYTES + 2
+                wanted = 2 * wanted if 2 * wanted <= most else most + 2
                 continue
             chunk, wanted = Chunk(start[:end], line, at, False), size
             del data[:end], start

@@ -20,12 +20,24 @@ def is_fasta(data: bytes) -> bool:
     return _START.match(data) is not None
 
 
-def read_fasta(data: bytes, name: str, options: ReadOptions) -> Sequences:
-    """Return each record in upper case. Unknown letters (N among bases, else X) and alignment marks are gaps."""
+def unknown_letter(start: bytes) -> str:
+    """Return N if a file's first records are of bases, and else X."""
+    lines = (line for line in map(bytes.strip, start.upper().splitlines()) if not line.startswith((b">", b";")))
+    letters = b"".join(b"".join(lines).split())
+    return "N" if len(letters.translate(None, _BASES)) <= 0.1 * len(letters) else "X"
+
+
+def last_entry_end(data: bytes) -> int:
+    """Return where the last title begins, if a whole record comes before it."""
+    return (data.rfind(b"\n>") + 1) or data.rfind(b"\r>") + 1
+
+
+def read_fasta(data: bytes, name: str, options: ReadOptions, unknown: str, first_line: int = 1) -> Sequences:
+    """Return each record in upper case. The `unknown` letter and alignment marks are gaps."""
     titles: list[str] = []
     starts: list[int] = []
     records: list[list[bytes]] = []
-    for number, line in enumerate(data.splitlines(), 1):
+    for number, line in enumerate(data.splitlines(), first_line):
         if (line := line.strip()).startswith(b">"):
             titles.append((line[1:].decode().split() or [str(number)])[0])
             starts.append(number)
@@ -36,13 +48,11 @@ def read_fasta(data: bytes, name: str, options: ReadOptions) -> Sequences:
                 raise DataError(f"line {number} of {name} has {quote(stray[0])}, but FASTA holds only letters there")
             records[-1].append(letters)
     texts = [b"".join(parts).upper() for parts in records]
-    others = sum(len(text.translate(None, _BASES)) for text in texts)
-    unknown = "N" if others <= 0.1 * sum(map(len, texts)) else "X"
     missing = options.spelling(frozenset({"", unknown, "-", "."})).missing
     gaps = sum(text.count(mark.encode()) for text in texts for mark in missing if len(mark) == 1)
     if gaps and options.missing is None:
         note(f"read {counted(gaps, 'letter')} of {name} ({unknown}, - or .) as gaps; --missing '' keeps them")
     values, offsets = characters_of(pa.array(texts, pa.large_string()))
-    origin = Origin((name,), None, np.repeat(starts, np.diff(offsets)), "the record at line")
+    origin = Origin((name,), None, np.repeat(np.array(starts, np.int64), np.diff(offsets)), "the record at line")
     cells = Cells(STEP, values, origin, Spelling(missing))
     return Sequences(one_column(cells), offsets, True, pa.array(titles, pa.large_string()))

@@ -17,14 +17,14 @@ from oddsmith._errors import DataError
 from oddsmith._files.options import ReadOptions
 
 _SAMPLE_LINES = 200
-_SAMPLE_BYTES = 1 << 20
+SAMPLE_BYTES = 1 << 20
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?")
 _JSON_LIST = re.compile(rb'\s*\[\s*(?:["\d\[\]-]|null|true|false)')
 
 
 def _sample(data: bytes, options: ReadOptions) -> list[str]:
-    lines = data[:_SAMPLE_BYTES].decode(errors="ignore").splitlines()[options.skip or 0 :]
+    lines = data[:SAMPLE_BYTES].decode(errors="ignore").splitlines()[options.skip or 0 :]
     return [line.strip() for line in lines if line.strip() and not line.startswith("#")][:_SAMPLE_LINES]
 
 
@@ -37,9 +37,13 @@ def guess_separator(data: bytes, options: ReadOptions) -> str:
     return next((mark for mark in marks if 2 * sum(mark in line for line in lines) >= max(1, len(lines))), " ")
 
 
+def holds_json(data: bytes) -> bool:
+    return _JSON_LIST.match(data) is not None
+
+
 def holds_lines(data: bytes, options: ReadOptions, is_csv: bool) -> bool:
     """Return whether the text is a sequence a line rather than a table or a single column."""
-    if _JSON_LIST.match(data):
+    if holds_json(data):
         return True
     lines, separator = _sample(data, options), guess_separator(data, options)
     if len(lines) < 2:
@@ -80,14 +84,16 @@ def _share_states(rows: Sequence[list[str]]) -> bool:
     return len(columns) > len(rows) or sum(shared) >= 0.8 * len(shared)
 
 
-def read_sequence_lines(data: bytes, name: str, options: ReadOptions, split: str) -> Sequences:
+def read_sequence_lines(
+    data: bytes, name: str, options: ReadOptions, split: str, is_json: bool, first_line: int = 1
+) -> Sequences:
     """Return a sequence for each line that is not blank or a comment. Its id is its line number."""
-    skip = (options.skip or 0) + bool(options.header)
+    skip = max(0, (options.skip or 0) + bool(options.header) + 1 - first_line)
     lines = data.splitlines()[skip:]
     kept = [i for i, line in enumerate(lines) if line.strip() and not (split and line.startswith(b"# "))]
-    lines, numbers = [lines[i] for i in kept], np.array(kept, np.int64) + skip + 1
+    lines, numbers = [lines[i] for i in kept], np.array(kept, np.int64) + skip + first_line
     origin, ids = Origin((name,), None, numbers), pa.array(numbers).cast(pa.large_string())
-    if split and _JSON_LIST.match(data):
+    if is_json:
         rows = [_json_list(line, origin.place(i)) for i, line in enumerate(lines)]
     elif len(split) == 1 and split != " " and b'"' in data:
         rows = [_without_padding(next(csv.reader([line.decode()], delimiter=split))) for line in lines]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, reads_data
+from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._cli.sizes import parse_sizes
 from oddsmith._cli.terminal import say, say_json
@@ -20,7 +20,7 @@ class Criterion(StrEnum):
     HELD_OUT = "held-out"
 
 
-@reads_data
+@streams_data
 def chain(
     data: Data,
     case: Case = None,
@@ -64,7 +64,6 @@ def chain(
 
     level = None if interval is None else number("--interval", interval, 0, 1, strict=True)
     refuse_overwriting(output, data)
-    read, weights = view.read(data, reading, SequenceFlags(case, state, time, lines, split, characters), None, weight)
     model = MarkovChain(
         orders,
         alpha=pseudo_counts,
@@ -72,14 +71,15 @@ def chain(
         end=end,
         criterion=criterion.name.lower(),
     )
+    flags = SequenceFlags(case, state, time, lines, split, characters)
+    counted, layout = view.count(data, reading, flags, None, weight, model._options().orders[-1])
     with task("Fitting"):
-        model.fit(read.sequences, sample_weight=weights)
-        model._state = replace(model._state, layout=read.layout)
+        model._state = replace(model.fit(counted)._state, layout=layout)
         found = report(model, Wishes(top, to, level, sample, seed))
     if output is not None:
         save(model, output)
     if as_json:
-        say_json({"rows": read.sequences.steps.n_rows} | found)
+        say_json({"rows": counted.n_steps} | found)
         return
     view.say_report(found, top)
     if output is not None:

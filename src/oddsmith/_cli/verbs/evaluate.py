@@ -2,6 +2,7 @@
 
 from oddsmith._cli.corpus_flags import Format
 from oddsmith._cli.flags import Data, Html, Json, KnownTarget, Model, Reading, Weight, streams_data
+from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._cli.terminal import say_json
 from oddsmith._errors import DataError, OptionError
 
@@ -13,19 +14,27 @@ def evaluate(
     target: KnownTarget = None,
     weight: Weight = None,
     form: Format = None,
+    case: Case = None,
+    state: State = None,
+    time: Time = None,
+    lines: Lines = None,
+    split: Split = None,
+    characters: Characters = False,
     html: Html = None,
     as_json: Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Score a model on labelled rows or tagged sentences: accuracy, log loss, each class, and the confusions.
+    """Score a model on labelled rows or tagged sentences, with each class and the confusions; or on sequences.
 
     Example: oddsmith evaluate intents.odds test.csv
     """
     from oddsmith._cli import inputs, model_inputs
-    from oddsmith._cli.views import network_rows, scores, tag_scores
+    from oddsmith._cli.views import network_rows, scores, sequence_scores, tag_scores
+    from oddsmith._models.chain.model import MarkovChain
     from oddsmith._models.classifier import Classifier
     from oddsmith._models.estimator import Estimator
+    from oddsmith._models.hmm.model import HMM
     from oddsmith._models.network.model import BayesianNetwork
     from oddsmith._models.tagging.tagger import Tagger
     from oddsmith._selection.evaluation import evaluate_classifier
@@ -38,6 +47,15 @@ def evaluate(
 
     inputs.refuse_overwriting(html, [model, *data], "--html")
     fitted = model_inputs.load_as(model, Estimator, "evaluate")
+    flags, kind = SequenceFlags(case, state, time, lines, split, characters), type(fitted).__name__
+    if isinstance(fitted, MarkovChain | HMM):
+        if form is not None or html is not None:
+            raise OptionError(f"{'--format' if form else '--html'} cannot be used to evaluate a {kind} model")
+        found = sequence_scores.evaluate(fitted, data, reading, flags, target, weight)
+        say_json(found) if as_json else sequence_scores.say_evaluation(found, fitted)
+        return
+    if flags.given:
+        raise OptionError(f"{' and '.join(flags.given)} cannot be used with a {kind} model")
     if isinstance(fitted, Tagger):
         if weight is not None:
             raise OptionError("--weight cannot be used with a tagger")
@@ -46,9 +64,9 @@ def evaluate(
         (say_json if as_json else tag_scores.say_evaluation)(report)
         return
     if not isinstance(fitted, Classifier | BayesianNetwork):
-        raise DataError(f"{model} holds a {type(fitted).__name__}, which evaluate does not work on")
+        raise DataError(f"{model} holds a {kind}, which evaluate does not work on")
     if form is not None:
-        raise OptionError(f"--format is for taggers, and cannot be used with a {type(fitted).__name__} model")
+        raise OptionError(f"--format is for taggers, and cannot be used with a {kind} model")
     if isinstance(fitted, BayesianNetwork):
         if html is not None:
             raise OptionError("a network's scores have no page; for its graph, use oddsmith show MODEL --html FILE")

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from oddsmith._cli.checkpoint_flags import resumable
-from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, reads_data
+from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._cli.sizes import parse_sizes
 from oddsmith._cli.terminal import say, say_json
 from oddsmith._cli.verbs.cluster import Covariance
-from oddsmith._errors import DataError, OptionError, listing, quote
+from oddsmith._errors import OptionError, listing
 from oddsmith._progress import note, task
 
 if TYPE_CHECKING:
-    from oddsmith._cli.sequence_inputs import SequenceInput
-    from oddsmith._data.labels import Labels
+    from oddsmith._cli.sequence_parts import SequenceInput
 
 
 class Criterion(StrEnum):
@@ -25,7 +24,7 @@ class Criterion(StrEnum):
     AIC = "aic"
 
 
-@reads_data
+@streams_data
 @resumable
 def hmm(
     data: Data,
@@ -75,7 +74,7 @@ def hmm(
     read = read_sequences(data, reading, flags, columns=True, roles=[labels] if labels else [])
     model = HMM(
         sizes,
-        _families(read, reading, family, covariance),
+        _families(read.parts.first, reading, family, covariance),
         allowed=LEFT_TO_RIGHT if left_to_right else None,
         alpha=alpha,
         criterion=criterion.value,
@@ -83,7 +82,7 @@ def hmm(
         max_iter=max_iter,
         random_state=seed,
     )
-    model.fit(read.sequences, _known_states(read, labels) if labels else None)
+    model.fit(read.batches(labels=labels))
     model._state = replace(model._state, layout=read.layout)
     if output is None:
         note("the model was not saved; add -o MODEL to keep it, and to label steps with oddsmith predict")
@@ -123,18 +122,3 @@ def _families(read: "SequenceInput", reading: Reading, family: str | None, covar
         shape: Any = covariance.value
         chosen |= dict.fromkeys(numeric, MultivariateGaussian(shape))
     return chosen or None
-
-
-def _known_states(read: "SequenceInput", column: str) -> "Labels":
-    from oddsmith._cli import inputs
-    from oddsmith._data.labels import labels_of
-
-    if read.table is None or read.layout.split is not None:
-        raise OptionError("--labels needs a table with a row for each step")
-    cells = read.table.cells(inputs.position(column, read.table))
-    if cells.name in read.layout.columns:
-        raise OptionError(f"{quote(cells.name)} cannot be both the hidden state and an observation")
-    known = labels_of(cells, None)
-    if not known.target.classes:
-        raise DataError(f"column {quote(cells.name)} is empty in every row; leave --labels out")
-    return known if read.sequences.rows is None else known.take(read.sequences.rows)

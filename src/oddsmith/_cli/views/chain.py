@@ -1,24 +1,27 @@
 """Showing a Markov chain, and reading more sequences for one."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from oddsmith._arrays import Floats
-from oddsmith._cli import inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._cli.sequence_flags import SequenceFlags
-from oddsmith._cli.sequence_inputs import SequenceInput, read_sequences
+from oddsmith._cli.sequence_inputs import read_sequences
+from oddsmith._cli.sequence_parts import SequenceInputs
 from oddsmith._cli.terminal import amount, fixed, say, say_table
 from oddsmith._cli.views.chain_report import Wishes, report
 from oddsmith._data.event_logs import Layout
 from oddsmith._data.splitting import spell_character
 from oddsmith._data.windows import ARROW
-from oddsmith._errors import DataError, OptionError, counted, listing, quote
+from oddsmith._errors import OptionError, counted, listing
+from oddsmith._models.chain.counting import Tally, tally
 from oddsmith._models.chain.model import MarkovChain
 from oddsmith._models.evidence import spell_number
-from oddsmith._progress import note
+from oddsmith._parts.base import Whole
+from oddsmith._progress import note, task
 
 READS_SEQUENCES = True
 _WIDEST_MATRIX = 8
@@ -29,23 +32,20 @@ Report = dict[str, Any]
 
 
 def read(
-    data: Sequence[str], reading: Reading, flags: SequenceFlags, trained: Layout | None, weight: str | None = None
-) -> tuple[SequenceInput, Floats | None]:
-    """Read sequences of states, and the weight of each."""
+    data: Sequence[str], reading: Reading, flags: SequenceFlags, trained: Layout | None, **needs: Any
+) -> SequenceInputs:
+    """Read sequences of states. `needs` are options of `read_sequences`."""
     if reading.kinds:
         note("--as has no effect here: every value is a state")
-    found = read_sequences(data, reading, flags, trained=trained, roles=[weight] if weight else [])
-    if weight is None or found.table is None:
-        return found, None
-    sequences, weights = found.sequences, inputs.weights_of(found.table.cells(inputs.position(weight, found.table)))
-    if found.layout.split is not None:
-        return found, weights
-    weights = weights if sequences.rows is None else weights[sequences.rows]
-    first = weights[sequences.offsets[:-1]]
-    if (differs := weights != first[sequences.owners]).any():
-        place = sequences.place(int(differs.argmax()))
-        raise DataError(f"the weight {quote(weight)} changes at {place}, but a sequence has one weight")
-    return found, first
+    return read_sequences(data, reading, flags, trained=trained, **needs)
+
+
+def count(
+    data: Sequence[str], reading: Reading, flags: SequenceFlags, trained: Layout | None, weight: str | None, order: int
+) -> tuple[Tally, Layout]:
+    found = read(data, reading, flags, trained, roles=[weight] if weight else [], in_pieces=True)
+    with task("Counting") if isinstance(found.parts, Whole) else nullcontext():
+        return tally(found.batches(weight), order), found.layout
 
 
 def rows_for(
@@ -58,8 +58,8 @@ def rows_for(
 ) -> tuple[int, dict[str, Any]]:
     if target is not None:
         raise OptionError("a chain has no --target; name the column of its steps with --state")
-    found, weights = read(data, reading, flags, model._fitted.layout, weight)
-    return len(found.sequences), {"X": found.sequences, "sample_weight": weights}
+    found, _ = count(data, reading, flags, model._fitted.layout, weight, model._fitted.options.orders[-1])
+    return found.n_sequences, {"X": found}
 
 
 def totals(model: MarkovChain) -> dict[str, Any]:
@@ -138,7 +138,8 @@ def _say_transitions(found: Report) -> None:
         say_table(["", *map(name_of, found["states"])], ([name_of(own), *map(fixed, row)] for own, row in lines))
     if found.get("commonest") and found["order"]:
         say()
-        say("Commonest transitions")
+        stops = not found["end"] and bool(found.get("sequences", 0) >= 20)
+        say("Commonest transitions" + ", given that the sequence goes on" * stops)
         say_table(
             ["from", "to", "count", "probability", f"{found['level'] * 100:g}% interval"],
             (

@@ -1,12 +1,15 @@
 """What `predict` writes for a Markov chain: the step after each sequence, or how expected each step was."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
 from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._cli.predicting import Request, beside
 from oddsmith._cli.sequence_flags import SEQUENCE_FLAGS
-from oddsmith._cli.sequence_inputs import SequenceInput
+from oddsmith._cli.sequence_parts import SequenceInput
 from oddsmith._cli.views.chain import read
 from oddsmith._data.labels import spell
 from oddsmith._data.windows import END, read_states
@@ -20,11 +23,16 @@ PREDICT_FLAGS = (*SEQUENCE_FLAGS, "--all", "--interval", "--steps", "--each-step
 _MOST_CELLS = 100_000_000
 
 
-def predict(model: MarkovChain, request: Request) -> pa.Table:
-    flags, state = request.flags, model._fitted
+def predict(model: MarkovChain, request: Request) -> Iterator[pa.Table]:
+    flags = request.flags
     if "--steps" in flags and (others := [flag for flag in ("--each-step", "--interval") if flag in flags]):
         raise OptionError(f"--steps cannot be used with {others[0]}")
-    found, _ = read(request.data, request.reading, request.sequence_flags, state.layout)
+    found = read(request.data, request.reading, request.sequence_flags, model._fitted.layout, keep=request.keep)
+    return found.answered(partial(_predictions, model, request), each_step="--each-step" in flags)
+
+
+def _predictions(model: MarkovChain, request: Request, found: SequenceInput) -> pa.Table:
+    flags, state = request.flags, model._fitted
     sequences, offsets = found.sequences, found.sequences.offsets
     scores, tokens = scoring.score(state, sequences), scoring.tokens_of(state, sequences, quietly=True)
     if "--each-step" in flags:
@@ -72,7 +80,7 @@ def _answers(model: MarkovChain, contexts: Codes, request: Request) -> dict[str,
     state, flags = model._fitted, request.flags
     names, ahead = [spell(name) for name in model.states_.tolist()], flags.get("--steps", 1)
     if len(contexts) * ahead * (len(names) if "--all" in flags or ahead > 1 else 1) > _MOST_CELLS:
-        raise LimitError(f"that would be more than {_MOST_CELLS:,} probabilities; ask for fewer, or split the file")
+        raise LimitError(f"that would be more than {_MOST_CELLS:,} probabilities; ask for fewer, or lower --batch-size")
     different, back = np.unique(contexts, axis=0, return_inverse=True)
     rows: Indices = (back.reshape(-1, 1) * ahead + np.arange(ahead)).ravel()
     parts: list[Floats] = []

@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from oddsmith._arrays import Codes, Floats
 from oddsmith._cli.arrivals import Arrivals
+from oddsmith._cli.inputs import refuse_dask
 from oddsmith._cli.pipes import arrivals
 from oddsmith._cli.predicting import Request, beside
-from oddsmith._cli.sequence_inputs import SequenceInput, read_sequences
+from oddsmith._cli.sequence_inputs import read_sequences
+from oddsmith._cli.sequence_parts import SequenceInput
 from oddsmith._data.event_logs import Layout
 from oddsmith._data.kinds import Kind
 from oddsmith._errors import OptionError, listing, quote
@@ -20,7 +23,7 @@ from oddsmith._models.hmm.inputs import aligned
 from oddsmith._models.hmm.model import HMM
 from oddsmith._models.hmm.state import State
 from oddsmith._models.hmm.tracking import Tracker, forecast_from, states_ahead
-from oddsmith._progress import note, task
+from oddsmith._progress import note
 
 PREDICT_FLAGS = (
     *("--all", "--filter", "--steps", "--start"),
@@ -28,7 +31,7 @@ PREDICT_FLAGS = (
 )
 
 
-def predict(model: HMM, request: Request) -> pa.Table | Iterator[pa.Table]:
+def predict(model: HMM, request: Request) -> Iterator[pa.Table]:
     flags = request.flags
     if "--steps" in flags and ("--filter" in flags or request.keep):
         raise OptionError("--steps writes the steps to come, so it goes with neither --filter nor --keep")
@@ -37,17 +40,23 @@ def predict(model: HMM, request: Request) -> pa.Table | Iterator[pa.Table]:
     model._state = state = _started(model._fitted, flags.get("--start"), quiet="--steps" in flags)
     every, layout = "--all" in flags, layout_of(state)
     if "--filter" in flags and list(request.data) == ["-"]:
+        refuse_dask(request.reading)
         numeric = [kind is Kind.NUMBER for kind in state.schema.kinds]
         return _followed(state, arrivals(request, layout, numeric), every)
-    read = read_sequences(request.data, request.reading, request.sequence_flags, trained=layout, columns=True)
-    with task("Predicting"):
-        passes = model._passes(aligned(read.sequences, state))
-        if "--steps" in flags:
-            return _forecasts(state, read, passes.filtered().log_states, flags["--steps"], every)
-        if "--filter" in flags:
-            found = passes.filtered()
-            return read.per_step(request.keep, _filtered(state, found.log_states, found.log_steps, every))
-        return read.per_step(request.keep, _columns(state, passes.best_paths()[0], passes.smoothed(), every))
+    reading, keep = request.reading, request.keep
+    read = read_sequences(request.data, reading, request.sequence_flags, trained=layout, columns=True, keep=keep)
+    return read.answered(partial(_predictions, model, request), each_step="--steps" not in flags)
+
+
+def _predictions(model: HMM, request: Request, read: SequenceInput) -> pa.Table:
+    flags, state, every = request.flags, model._fitted, "--all" in request.flags
+    passes = model._passes(aligned(read.sequences, state))
+    if "--steps" in flags:
+        return _forecasts(state, read, passes.filtered().log_states, flags["--steps"], every)
+    if "--filter" in flags:
+        found = passes.filtered()
+        return read.per_step(request.keep, _filtered(state, found.log_states, found.log_steps, every))
+    return read.per_step(request.keep, _columns(state, passes.best_paths()[0], passes.smoothed(), every))
 
 
 def layout_of(state: State) -> Layout:
