@@ -69,6 +69,13 @@ def test_streamed_mixtures_of_other_families(family):
     assert_same_mixture(there.fit(streamed(CUTS[2], rows)), here.fit(rows), rows)
 
 
+def test_documents_that_share_no_word_tie_alike_in_parts_and_in_memory():
+    words = np.random.default_rng(0).integers(400, size=(600, 4))
+    documents = X[["note"]].assign(note=[" ".join(f"w{w}" for w in row) for row in words])
+    here, there = (od.Mixture(3, KINDS, n_init=2, max_iter=3, tol=0) for _ in range(2))
+    assert_same_mixture(there.fit(streamed(CUTS[1], documents)), here.fit(documents), documents)
+
+
 @pytest.mark.usefixtures("client")
 def test_k_means_of_a_dask_frame():
     far = dd.from_pandas(X, 3)

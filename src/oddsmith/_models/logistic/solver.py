@@ -20,6 +20,7 @@ _GRAM_PASSES = 30
 _ROWS_A_FEATURE = 500
 _SAMPLE_ITERATIONS = 20
 _JITTER = 1e-9
+_LOOSE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,9 @@ def solve(problem: Problem, start: Solution | None, tol: float, max_iter: int, *
         if rough and near.stop is Stop.GRADIENT:
             return near
         weights, pulls, n_iter = near.weights, near.pulls, near.n_iter
+    elif dual.suits(problem) and tol >= _LOOSE:
+        # Dual ascent would have ended well within a loose tolerance, and rows in parts are to get as near.
+        tol /= 10
     sample = _sampled(problem)
     if start is None and sample is not problem and problem.l2 > 0:
         weights = solve(sample, None, 1.0, _SAMPLE_ITERATIONS, rough=True).weights

@@ -45,8 +45,9 @@ class Training:
     def sampled(self, data: Dataset[Weighted]) -> "Training":
         """Return the sample as data of its own, in memory; that is this itself if it has all the rows."""
         sample, product = data.sample, self.pooled.product
-        if data.in_memory:
-            return self if sample.is_whole else Training.of(product, Whole(self.parts.first[sample.numbers]))
+        if data.in_memory and sample.is_whole:
+            return self
+        # Rows in memory are read again too, since the order of a vocabulary can break ties among the starts.
         # Reading all the rows has said what there is to say of these.
         with gathering():
             return Training.of(product, Whole(_read(product, sample.rows)))
