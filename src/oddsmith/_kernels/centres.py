@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
-from oddsmith._kernels.lanes import address, after, if_above, load, plus, spread, store, times, times_plus
+from oddsmith._kernels.lanes import LANES, address, after, if_above, load, plus, spread, store, times, times_plus
 
 _TILE = 128
 """Rows are transposed in tiles of this many, so that the inner loop is long and contiguous whatever d and K are."""
@@ -42,11 +42,14 @@ def _two_distances(columns: Floats, count: int, gaps: bool, p: Floats, q: Floats
             to_q[i] += (a - q0) ** 2 + (b - q1) ** 2 + (c - q2) ** 2 + (d - q3) ** 2
         j += 4
     while j < len(p):
-        x0, p0, q0 = columns[j], p[j], q[j]
-        for i in range(count):
-            a = x0[i]
-            to_p[i] += (a - p0) ** 2 if a == a else 0.0
-            to_q[i] += (a - q0) ** 2 if a == a else 0.0
+        cells, sums_p, sums_q = after(address(columns), j * _STRIDE), address(to_p), address(to_q)
+        zero, below, from_p, from_q = spread(0.0), spread(-np.inf), spread(-p[j]), spread(-q[j])
+        # Left to itself the compiler branches on each cell. Rows past `count` are spare, and never read.
+        for i in range(0, count, LANES):
+            x = load(cells, i)
+            u, v = if_above(x, below, plus(x, from_p), zero), if_above(x, below, plus(x, from_q), zero)
+            store(sums_p, i, times_plus(u, u, load(sums_p, i)))
+            store(sums_q, i, times_plus(v, v, load(sums_q, i)))
         j += 1
 
 
@@ -71,7 +74,7 @@ def _add_row(row: Any, width: int, weight: float, centre: Any, sums: Any) -> Non
 @vector_kernel
 def add_distances(values: Floats, centres: Floats, out: Floats) -> None:
     """out[i, k] += the sum over observed j of (values[i, j] - centres[k, j])^2."""
-    columns, to_p, to_q = np.empty((values.shape[1], _STRIDE)), np.empty(_TILE), np.empty(_TILE)
+    columns, to_p, to_q = np.zeros((values.shape[1], _STRIDE)), np.zeros(_TILE), np.zeros(_TILE)
     for first in range(0, len(values), _TILE):
         count = min(_TILE, len(values) - first)
         gaps, part = _transpose(values[first : first + count], columns), out[first : first + count]
@@ -93,7 +96,7 @@ def assign(
     `rest` is empty, or holds the (n, K) squared distances in the other coordinates. A tie goes to the first centre.
     `sums` is (K, 3, d): the weight of the observed cells, and their first and second moments about the centre.
     """
-    columns, to_p, to_q = np.empty((values.shape[1], _STRIDE)), np.empty(_TILE), np.empty(_TILE)
+    columns, to_p, to_q = np.zeros((values.shape[1], _STRIDE)), np.zeros(_TILE), np.zeros(_TILE)
     nearest, width = np.empty(_TILE, np.uint64), values.shape[1]
     for first in range(0, len(values), _TILE):
         count = min(_TILE, len(values) - first)
