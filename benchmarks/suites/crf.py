@@ -50,7 +50,7 @@ def contests() -> Iterator[Contest]:
 
     def ours():
         options = {"all_possible_states": False, "all_possible_transitions": False, "scheme": None}
-        return od.CRF(TEMPLATES, l2=1, tol=2e-5, **options).fit(sentences, tags)
+        return od.CRF(TEMPLATES, l2=1, tol=1e-5, **options).fit(sentences, tags)
 
     def theirs():
         trainer = pycrfsuite.Trainer("lbfgs", {"c1": 0, "c2": 1}, verbose=False)

@@ -45,20 +45,21 @@ def apply_templates(
     sizes: Indices,
     values: Codes,
     offsets: Indices,
+    chosen: Indices,
     slots: Keys,
     keys: Codes,
     size: int,
     add: bool,
     found: Codes,
 ) -> int:
-    """Write the number of the key that each template makes at each token, and return the new count of keys.
+    """Write the number of the key that each chosen template makes at each token, and return the new count of keys.
 
     Part p of template j is `values[view, t + shift]`, where `parts[j, p]` is (view, shift). Row 0 of `found` is the
     token `offsets[0]`. An unknown key gets -1, or with `add` the next number; the caller has made room for all.
     """
     mask, key = _U(len(slots) - 1), np.zeros(keys.shape[1], np.int32)
     # One template at a time, so that the processor can predict the loops over its parts.
-    for j in range(len(sizes)):
+    for j in chosen:
         for s in range(len(offsets) - 1):
             first, last = offsets[s], offsets[s + 1]
             for t in range(first, last):
@@ -87,3 +88,31 @@ def apply_templates(
                         keys[entry, p] = key[p] if p < width else 0
                 found[_U(t - offsets[0]), j] = entry
     return size
+
+
+@kernel
+def read_tables(
+    parts: Indices,
+    sizes: Indices,
+    values: Codes,
+    offsets: Indices,
+    bases: Indices,
+    strides: Indices,
+    ranks: Indices,
+    cells: Codes,
+    found: Codes,
+) -> None:
+    """Do as `apply_templates` without `add` for the templates whose base is not -1, from direct tables."""
+    places, start = np.empty(len(found), np.int64), offsets[0]
+    for j in range(len(sizes)):
+        if bases[j] >= 0:
+            places[:] = bases[j]
+            for p in range(sizes[j]):
+                own, shift, stride = values[parts[j, p, 0]], parts[j, p, 1], strides[j, p]
+                for s in range(len(offsets) - 1):
+                    first, last = offsets[s], offsets[s + 1]
+                    for t in range(first, last):
+                        value = BEFORE if t + shift < first else AFTER if t + shift >= last else own[_U(t + shift)]
+                        places[_U(t - start)] += stride * ranks[_U(value - AFTER)]
+            for t in range(len(places)):
+                found[t, _U(j)] = cells[_U(places[t])]

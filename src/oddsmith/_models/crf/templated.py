@@ -2,7 +2,7 @@
 for each distinct word, and an attribute is a row of such numbers.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,10 +15,10 @@ from oddsmith._data.sentences import Sentences, flatten, from_tokens, untagged_v
 from oddsmith._data.vocabulary import Interner, Vocabulary, union
 from oddsmith._errors import DataError, LimitError, counted
 from oddsmith._kernels.interning import rehash
-from oddsmith._kernels.templates import AFTER, BEFORE, UNKNOWN, apply_templates, index_keys
+from oddsmith._kernels.templates import AFTER, BEFORE, UNKNOWN, apply_templates, index_keys, read_tables
 from oddsmith._models.crf.features import ALL_ONES, Features
-from oddsmith._models.crf.forms import Forms
-from oddsmith._models.crf.templates import MOST_TEMPLATES, parse
+from oddsmith._models.crf.plan import Plan, Tables
+from oddsmith._models.crf.templates import MOST_TEMPLATES
 from oddsmith._parallel import map_ordered
 from oddsmith._records import require, saved
 from oddsmith._statistics.contingency import number_rows
@@ -26,32 +26,6 @@ from oddsmith._statistics.contingency import number_rows
 MOST_ATTRIBUTES = 200_000_000
 _BLOCK = 4096
 _EDGES = {BEFORE: "<s>", AFTER: "</s>"}
-
-
-class _Plan:
-    """Templates as arrays."""
-
-    def __init__(self, texts: tuple[str, ...]) -> None:
-        templates = [parse(text) for text in texts]
-        self.views = list(dict.fromkeys(view for template in templates for view, _ in template.parts))
-        self.columns = sorted({view.column for view in self.views})
-        self.sizes = np.array([len(template.parts) for template in templates], np.int64)
-        self.parts = np.zeros((len(templates), self.sizes.max(), 2), np.int64)
-        for j, template in enumerate(templates):
-            for p, (view, shift) in enumerate(template.parts):
-                self.parts[j, p] = self.views.index(view), shift
-
-    def values(self, sentences: Sentences, number: Callable[..., Codes]) -> Codes:
-        """Return the (views, tokens) numbers of the tokens' forms."""
-        values = np.empty((len(self.views), sentences.offsets[-1]), np.int32)
-        for column in self.columns:
-            strings, codes = sentences.distinct(column)
-            forms, positions = Forms(strings), codes.astype(np.intp)
-            for v, view in enumerate(self.views):
-                if view.column == column:
-                    numbers = number(*forms.spans(view.form), np.full(len(strings), v, np.int32))
-                    numbers.take(positions, out=values[v], mode="clip")
-        return values
 
 
 def _features(found: Codes, offsets: Indices) -> Features:
@@ -81,7 +55,7 @@ class Templated:
 
     @classmethod
     def learn(cls, templates: tuple[str, ...], sentences: Sentences) -> tuple["Templated", Features]:
-        plan, forms, offsets = _Plan(templates), Interner(), sentences.offsets
+        plan, forms, offsets = Plan(templates), Interner(), sentences.offsets
         values = plan.values(sentences, partial(forms.probe, add=True))
         found = np.empty((offsets[-1], len(templates)), np.int32)
         slots, keys, size = _empty_slots(0), np.empty((0, plan.sizes.max() + 1), np.int32), 0
@@ -93,7 +67,7 @@ class Templated:
                 keys[:size] = old_keys[:size]
                 rehash(old_slots, slots)
             inputs = plan.parts, plan.sizes, values, span.offsets + span.steps.start
-            size = apply_templates(*inputs, slots, keys, size, True, found[span.steps])
+            size = apply_templates(*inputs, np.arange(len(templates)), slots, keys, size, True, found[span.steps])
         words = untagged_vocabulary(sentences.distinct()[0])
         learnt = cls(templates, forms.vocabulary(), keys[:size].copy(), words, len(sentences.columns))
         return learnt, _features(found, offsets)
@@ -122,8 +96,8 @@ class Templated:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @cached_property
-    def _plan(self) -> _Plan:
-        return _Plan(self.templates)
+    def _plan(self) -> Plan:
+        return Plan(self.templates)
 
     @cached_property
     def _slots(self) -> Keys:
@@ -131,20 +105,25 @@ class Templated:
         index_keys(self.keys, self._plan.sizes, slots)
         return slots
 
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self._plan, self.forms.tags, self.keys)
+
     @property
     def columns(self) -> list[int]:
         """The columns that the templates read."""
         return self._plan.columns
 
     def read(self, X: Any) -> Features:
-        sentences, plan, slots = self._sentences(X), self._plan, self._slots
+        sentences, plan, slots, tables = self._sentences(X), self._plan, self._slots, self._tables
         found = np.empty((sentences.offsets[-1], len(self.templates)), np.int32)
         if len(found):
             values = plan.values(sentences, partial(self.forms._index.probe, add=False))
 
             def look_up(span: Span) -> None:
                 inputs = plan.parts, plan.sizes, values, span.offsets + span.steps.start
-                apply_templates(*inputs, slots, self.keys, len(self), False, found[span.steps])
+                read_tables(*inputs, tables.bases, tables.strides, tables.ranks, tables.cells, found[span.steps])
+                apply_templates(*inputs, tables.hashed, slots, self.keys, len(self), False, found[span.steps])
 
             map_ordered(look_up, spans(sentences.offsets, _BLOCK))
         return _features(found, sentences.offsets)
@@ -182,5 +161,8 @@ class Templated:
         keys, sizes = self.keys, self._plan.sizes
         require(keys.shape[1:] == (sizes.max() + 1,), "the attributes do not fit the templates")
         require(((keys[:, 0] >= 0) & (keys[:, 0] < len(sizes))).all(), "an attribute has no template")
-        forms = keys[:, 1:][np.arange(sizes.max()) < sizes[keys[:, 0], None]]
+        is_part = np.arange(sizes.max()) < sizes[keys[:, 0], None]
+        forms, views = keys[:, 1:][is_part], self._plan.parts[keys[:, 0], :, 0][is_part]
         require(((forms >= AFTER) & (forms != UNKNOWN) & (forms < len(self.forms))).all(), "an attribute has no form")
+        fits = (self.forms.tags[forms[forms >= 0]] == views[forms >= 0]).all()
+        require(fits and (self.forms.tags < len(self._plan.views)).all(), "a form does not fit its template")
