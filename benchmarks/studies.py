@@ -4,6 +4,8 @@ import warnings
 
 import numpy as np
 from corpora import newsgroups
+from harness import DATA
+from sklearn.model_selection import KFold, cross_val_score
 
 import oddsmith as od
 from oddsmith import families as f
@@ -27,6 +29,20 @@ def unlabelled_rows(labels_a_class: int = 10, draws: int = 3) -> None:
         print(f"{name}: {np.mean(scores):.1%} ({min(scores):.1%} to {max(scores):.1%})", flush=True)
 
 
+def surnames() -> None:
+    """The language of a surname, by five folds. A name that is listed again keeps its first language."""
+    languages: dict[str, str] = {}
+    for path in sorted((DATA / "names_by_language").glob("*.txt")):
+        for name in filter(None, path.read_text(encoding="utf-8").splitlines()):
+            languages.setdefault(name, path.stem)
+    names, labels = list(languages), list(languages.values())
+    families = {"Markov(order=2)": f.Markov(order=2), "bag of characters": f.Text(ngrams=0, char_ngrams=1)}
+    for name, family in families.items():
+        scores = cross_val_score(od.NaiveBayes(family), names, labels, cv=KFold(shuffle=True, random_state=0))
+        print(f"{len(names):,} surnames, {name}: {scores.mean():.1%} ({scores.min():.1%} to {scores.max():.1%})")
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "left out", od.OddsmithWarning)
     unlabelled_rows()
+    surnames()

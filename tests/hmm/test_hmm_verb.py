@@ -38,7 +38,7 @@ def log(run):
 def test_earthquakes(run, data):
     path = data / "earthquakes" / "earthquakes.txt"
     fitted = run("hmm", path, "--n-states", "1..3", "-o", "q.odds", "--json")
-    assert "poisson" in fitted.err
+    assert "'value' look like counts, so their family is poisson" in fitted.err
     assert (fitted.json["n_states"], fitted.json["steps"]) == (2, 107)
     assert_allclose(fitted.json["log_likelihood"], -341.8787, atol=1e-3)
     assert run("show", "q.odds", "--json").json == fitted.json

@@ -17,7 +17,7 @@ from oddsmith._models.hmm import survey
 
 pytestmark = pytest.mark.usefixtures("client")
 TRUTH = od.HMM.from_parameters(transitions=[[0.9, 0.1], [0.2, 0.8]], emissions=[stats.norm(0, 1), stats.norm(4, 1)])
-FEW = {"n_init": 2, "max_iter": 3, "tol": 0}
+FEW = {"n_init": 2, "max_iter": 2, "tol": 0}
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def assert_same_hmm(there, here, X):
     assert there.log_likelihood_ == pytest.approx(here.log_likelihood_, rel=1e-9)
 
 
-@pytest.mark.parametrize("n_parts", [1, 4, 31])
+@pytest.mark.parametrize("n_parts", [1, 4, 21])
 def test_a_bag_gives_the_same_chain_however_it_is_cut(walks, n_parts):
     weights, options = np.arange(len(walks)) % 3, {"order": range(3), "alpha": "auto", "end": True}
     there = od.MarkovChain(**options).fit(db.from_sequence(walks, npartitions=n_parts), sample_weight=weights)

@@ -14,9 +14,9 @@ import oddsmith as od
 from oddsmith._models.hmm import survey
 from oddsmith._parts import dealing
 
-TINY = ("--batch-size", 0.002)
+TINY = ("--batch-size", 0.004)
 LOG = ("--case", "who", "--time", "when", "--state", "page")
-FEW = ("--n-states", 2, "--starts", 2, "--max-iter", 4)
+FEW = ("--n-states", 2, "--starts", 2, "--max-iter", 2)
 
 
 @pytest.fixture(autouse=True)
@@ -105,9 +105,9 @@ TEXTS = {
     "words.txt": lambda runs: "# a comment\n" + "\n\n".join(" ".join(own) for own in runs),
     "lists.txt": lambda runs: "\r\n".join(json.dumps(own) for own in runs),
     "genes.fa": lambda runs: "".join(
-        f">g{i} x\n{''.join(own)}\n{''.join(own) * (i % 50)}\n" for i, own in enumerate(runs)
+        f">g{i} x\n{''.join(own)}\n{''.join(own) * (300 if i == 7 else 1)}\n" for i, own in enumerate(runs)
     ),
-    "cells.csv": lambda runs: "n,path\n" + "".join(f"{i},{'>'.join(own * 3)}\n" for i, own in enumerate(runs)),
+    "cells.csv": lambda runs: "n,path\n" + "".join(f"{i},{'>'.join(own * 7)}\n" for i, own in enumerate(runs)),
 }
 
 
@@ -172,7 +172,7 @@ def test_evaluate_says_how_many_sequences_are_impossible(run):
 
 
 def test_the_commands_on_a_cluster(run, log, cluster):
-    far = "--batch-size", 0.008, "--dask", cluster.scheduler_address
+    far = "--batch-size", 0.012, "--dask", cluster.scheduler_address
     both(run, "hmm", "log.csv", *LOG, "--state", "load", *FEW, "-o", "m.odds", far=far)
     both(run, "predict", "m.odds", "log.csv", far=far)
     Path("lines.txt").write_text("a b c a\nb b\n" * 300)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -53,7 +52,10 @@ class Request:
 
 def with_progress(answers: Iterable[pa.Table]) -> Iterator[pa.Table]:
     # A progress bar would be torn by lines that go to the same terminal.
-    with nullcontext(lambda: None) if sys.stdout.isatty() else task("Predicting") as advance:
+    if sys.stdout.isatty():
+        yield from answers
+        return
+    with task("Predicting") as advance:
         for part in answers:
             yield part
             advance()

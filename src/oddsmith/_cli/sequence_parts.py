@@ -125,7 +125,7 @@ class SequenceInputs:
 
     def _sorted(self, work: Callable[[SequenceInput], pa.Table], each_step: bool) -> Parts[pa.Table]:
         """The cases were dealt out to the parts, so their answers are dealt back by row."""
-        n_rows = 1 + self.parts.reduce(_last_row, max, "Sorting")
+        n_rows = 1 + max(self.parts.map(_last_row))
 
         def place(part: SequenceInput) -> tuple[_Answers, Floats]:
             assert part.numbers is not None

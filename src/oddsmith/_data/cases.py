@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from oddsmith._arrays import Floats, Indices
 from oddsmith._data.cells import Cells
-from oddsmith._data.distinct import decoded
+from oddsmith._data.distinct import decoded, distinct
 from oddsmith._data.event_logs import NO_CASE, report_absent
 from oddsmith._data.joining import join_tables
-from oddsmith._data.levels import to_levels
+from oddsmith._data.levels import plain_labels
 from oddsmith._data.table import Table
 from oddsmith._data.vocabulary import string_buffers
 from oddsmith._kernels.hashing import hash_strings
@@ -60,10 +60,10 @@ def by_case(
 
 def _places_of_cases(cells: Cells) -> Floats:
     """Spread the cases evenly by a hash of their names; -1 for a row with none."""
-    codes, labels = to_levels(cells)
-    report_absent(cells, codes < 0, NO_CASE, whole=False)
-    hash_strings(*string_buffers(pa.array(labels, pa.large_string())), hashes := np.empty(len(labels), np.uint64))
-    return np.append(hashes / 2.0**32, -1.0)[codes]
+    column = distinct(cells)
+    report_absent(cells, column.codes < 0, NO_CASE, whole=False)
+    hash_strings(*string_buffers(plain_labels(column.text)), hashes := np.empty(len(column.text), np.uint64))
+    return np.append(hashes / 2.0**32, -1.0)[column.codes]
 
 
 def _places_of_files(cells: Cells, files: Sequence[str]) -> Floats:

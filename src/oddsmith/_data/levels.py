@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from oddsmith._arrays import Codes
 from oddsmith._data.cells import Cells
-from oddsmith._data.distinct import as_strings, distinct
+from oddsmith._data.distinct import as_strings, distinct, matches
 
 FLAG_LABELS = {
     **dict.fromkeys(("yes", "y", "true", "t", "1"), "yes"),
@@ -27,12 +28,20 @@ def to_levels(cells: Cells, flag: bool = False) -> tuple[Codes, list[str]]:
     write yes and no become "yes" and "no".
     """
     column = distinct(cells)
-    spelled = [_label(text) for text in column.text.to_pylist()]
+    spelled = plain_labels(column.text).to_pylist()
     if flag:
         spelled = [FLAG_LABELS.get(label.lower(), label) for label in spelled]
     labels = sorted(set(spelled))
     position = {label: code for code, label in enumerate(labels)}
     return np.array([*(position[label] for label in spelled), -1], dtype=np.int32)[column.codes], labels
+
+
+def plain_labels(text: pa.LargeStringArray) -> pa.LargeStringArray:
+    """Return the label of each trimmed string. Most are their own."""
+    if not (odd := matches(text, r"[^\x00-\x7f]|\.0+$")).any():
+        return text
+    labels = pa.array([_label(own) for own in text.filter(odd).to_pylist()], text.type)
+    return pc.replace_with_mask(text, pa.array(odd), labels)
 
 
 def to_text(cells: Cells) -> pa.LargeStringArray:

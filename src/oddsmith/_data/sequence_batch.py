@@ -58,7 +58,7 @@ def all_classes(groups: Iterable[Sequence[Label]]) -> tuple[Label, ...]:
     if len(kinds := set(map(type, found))) > 1 and kinds != {int, float}:
         examples = {type(label): label for label in found}.values()
         raise DataError(f"the states of y are of several types, such as {listing(examples)}")
-    return tuple(sorted({float(label) if float in kinds else label for label in found}))  # type: ignore[type-var]
+    return tuple(sorted({float(label) if float in kinds else label for label in found}))
 
 
 def _joined_labels(parts: Sequence[Labels]) -> Labels:

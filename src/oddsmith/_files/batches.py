@@ -1,6 +1,6 @@
 """Reading files of any size: whole if they are small, and else in batches that all have the first one's columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from oddsmith._files.options import ReadOptions
 from oddsmith._files.pieces import Cutting, Piece, cut
 from oddsmith._files.reading import read_sources, with_labels
 from oddsmith._files.sources import Source
-from oddsmith._parts.base import Parts, Whole
+from oddsmith._parts.base import Part, Parts, Whole
 from oddsmith._parts.remarks import gathering
 from oddsmith._parts.streamed import Streamed
 from oddsmith._progress import task
@@ -73,16 +73,22 @@ def read_tables(
         for k, source in enumerate(sources):
             yield from (partial(like, source.stripped(), piece) for piece in later(k)())
 
-    files = list(dict.fromkeys(source.name for source in sources))
+    return Tables(read_apart(pieces, sources, size, remote), first, list(dict.fromkeys(s.name for s in sources)))
+
+
+def read_apart(
+    pieces: Callable[[], Iterable[Callable[[], Part | None]]], sources: Sequence[Source], size: int, remote: bool
+) -> Parts[Part]:
+    """Return what the pieces read, each when it is needed: on a thread, or with `remote` on a worker."""
     if remote:
         from oddsmith._parts.cluster import OnCluster
 
-        return Tables(OnCluster.of_values(pieces()).map(_call), first, files)
+        return OnCluster.of_values(pieces()).map(_call)
     count = sum(1 + source.stored_size // size for source in sources) if all(s.is_plain for s in sources) else None
-    return Tables(Streamed(pieces, count).map(_call), first, files)
+    return Streamed(pieces, count).map(_call)
 
 
-def _call(piece: Callable[[], Table | None]) -> Table | None:
+def _call(piece: Callable[[], Part | None]) -> Part | None:
     return piece()
 
 

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from oddsmith._data.sequences import Sequences
-from oddsmith._files.batches import Tables, fits_in_memory, read_tables
+from oddsmith._files.batches import Tables, fits_in_memory, read_apart, read_tables
 from oddsmith._files.chunks import Chunk, chunks, last_line_end
 from oddsmith._files.fasta import last_entry_end
 from oddsmith._files.options import ReadOptions
 from oddsmith._files.sequence_reading import Form, forms_of, read_whole
 from oddsmith._files.sources import Source, to_utf8
 from oddsmith._parts.base import Parts, Whole
-from oddsmith._parts.streamed import Streamed
 from oddsmith._progress import task
 
 _DENSER = 8
@@ -50,16 +49,7 @@ def read_sequence_parts(
             for chunk in chunks(blocks, size, border, source.name, unbounded=form.unknown is not None):
                 yield partial(_read, form, options, chunk.by_reference(source.path) if by_reference else chunk)
 
-    if remote:
-        from oddsmith._parts.cluster import OnCluster
-
-        return OnCluster.of_values(pieces()).map(_call), forms[0].split
-    count = sum(1 + source.stored_size // size for source in sources) if all(s.is_plain for s in sources) else None
-    return Streamed(pieces, count).map(_call), forms[0].split
-
-
-def _call(piece: Callable[[], Sequences | None]) -> Sequences | None:
-    return piece()
+    return read_apart(pieces, sources, size, remote), forms[0].split
 
 
 def _read(form: Form, options: ReadOptions, chunk: Chunk) -> Sequences | None:

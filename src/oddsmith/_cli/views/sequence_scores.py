@@ -56,13 +56,14 @@ def _sums(model: MarkovChain | HMM, batch: SequenceBatch) -> list[float]:
         logs, n_scored = scores.totals, scores.n_scored
     else:
         passes = model._passes(aligned(sequences, model._fitted))
-        logs, n_scored = passes.log_likelihoods(), 1.0 * sequences.lengths
+        logs, n_scored = passes.log_likelihoods(), sequences.lengths.astype(np.float64)
         if batch.labels is not None:
             places = Target(model._fitted.states).find(batch.labels.target.classes)
             each = np.repeat(weights, sequences.lengths) * (batch.labels.codes >= 0)
             hits = [each @ (np.append(places, -1)[batch.labels.codes] == passes.best_paths()[0]), each.sum()]
     logs = np.where(weights > 0, logs, 0.0)
-    return [sequences.steps.n_rows, len(sequences), np.isinf(logs).sum(), weights @ logs, weights @ n_scored, *hits]
+    totals = float(weights @ logs), float(weights @ n_scored)
+    return [sequences.steps.n_rows, len(sequences), np.isinf(logs).sum(), *totals, *hits]
 
 
 def say_evaluation(report: dict[str, Any], model: MarkovChain | HMM) -> None:

@@ -51,8 +51,8 @@ class Steps:
         numbers = small_numbers(frame, frame.n_rows) if isinstance(product.blocks[0].family, Categorical) else None
         if numbers is not None:
             absent = np.bincount(numbers.astype(np.int64, copy=False)) == 0
-            values = one_column(replace(frame.cells(0), values=pa.array(np.arange(len(absent)), mask=absent)))
-            return cls(product.read(values), len(absent), numbers.astype(np.int32))
+            symbols = one_column(replace(frame.cells(0), values=pa.array(np.arange(len(absent)), mask=absent)))
+            return cls(product.read(symbols), len(absent), numbers.astype(np.int32))
         [batch, *others] = batches = product.read(frame)
         n_steps = frame.n_rows
         if not others and isinstance(batch, Levels) and batch.codes.shape[1] == 1:

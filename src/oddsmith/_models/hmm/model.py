@@ -1,6 +1,7 @@
 """The `HMM` estimator."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -266,7 +267,7 @@ class HMM(Described):
 def _batches(X: Any, y: Any, sample_weight: Any) -> Parts[SequenceBatch]:
     """The command line gives its files in parts already."""
     if isinstance(X, Parts):
-        return X
+        return X.map(lambda batch: replace(batch, sequences=observations(batch.sequences)))
     if holds_steps(X, columns=True):
         X, y, sample_weight = computed(X, y, sample_weight)
     return sequence_batches(X, y, sample_weight, observations, read_labels)

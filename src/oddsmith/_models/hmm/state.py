@@ -10,6 +10,7 @@ from oddsmith._data.schema import Schema
 from oddsmith._models.hmm.dynamics import Dynamics
 from oddsmith._models.hmm.emitter import Emitter
 from oddsmith._models.hmm.learnt import Learnt
+from oddsmith._models.latent.choosing import Trial
 from oddsmith._records import require, saved
 from oddsmith._statistics.base import require_counts
 
@@ -18,30 +19,8 @@ CRITERIA = ("bic", "aic")
 
 @saved("hmm_candidate")
 @dataclass(frozen=True, slots=True)
-class Candidate:
-    """How one number of states did. For `bic` and `aic` lower is better.
-
-    Attributes:
-        k: The number of states.
-        log_likelihood: Of the training sequences and their known states, in nats.
-        n_parameters: The free parameters, p.
-        bic: -2 log likelihood + p ln(steps).
-        aic: -2 log likelihood + 2 p.
-        converged: Whether Baum-Welch did.
-        collapsed: Whether a variance fell to its floor, which makes the likelihood meaningless.
-        chosen: Whether this is the model.
-        near_tie: Whether it was not chosen, but the data can hardly tell it from the one that was.
-    """
-
-    k: int
-    log_likelihood: float
-    n_parameters: int
-    bic: float
-    aic: float
-    converged: bool
-    collapsed: bool
-    chosen: bool = False
-    near_tie: bool = False
+class Candidate(Trial):
+    """How one number of states did."""
 
 
 @saved("hmm_fit")

@@ -1,5 +1,6 @@
 """The sequences that Baum-Welch learns from, read once wherever they are, and one iteration over all of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,7 +75,7 @@ class Training:
             passes = part.passes(parameters.dynamics, part.steps.scores(parameters.emissions), size.states)
             return float(part.weights @ passes.log_likelihoods())
 
-        return self.parts.reduce(of_part, sum) + self.log_base
+        return self.parts.reduce(of_part, math.fsum) + self.log_base
 
 
 def _census(product: Product, part: Observed) -> Floats:

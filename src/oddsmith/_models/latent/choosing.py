@@ -2,13 +2,41 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
-
-Line = TypeVar("Line", bound=Any)
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 NEAR = {"bic": 6.0, "icl": 6.0, "aic": 2.0}
 """A BIC within 6 of the best is less than 20 times as improbable."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """How one number of groups did. For `bic` and `aic` lower is better.
+
+    Attributes:
+        k: The number of components or states.
+        log_likelihood: Of the training data, with any known states, in nats.
+        n_parameters: The free parameters, p.
+        bic: -2 log likelihood + p ln(rows or steps).
+        aic: -2 log likelihood + 2 p.
+        converged: Whether EM did.
+        collapsed: Whether a variance fell to its floor, which makes the likelihood meaningless.
+        chosen: Whether this is the model.
+        near_tie: Whether it was not chosen, but the data can hardly tell it from the one that was.
+    """
+
+    k: int
+    log_likelihood: float
+    n_parameters: int
+    bic: float
+    aic: float
+    converged: bool
+    collapsed: bool
+    chosen: bool = False
+    near_tie: bool = False
+
+
+Line = TypeVar("Line", bound=Trial)
 
 
 def bic_and_aic(log_likelihood: float, n_parameters: int, n: float) -> tuple[float, float]:

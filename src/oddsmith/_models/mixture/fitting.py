@@ -11,6 +11,7 @@ from oddsmith._arrays import Floats
 from oddsmith._data.dataset import Dataset
 from oddsmith._errors import DataError, counted
 from oddsmith._models.datasets import Weighted
+from oddsmith._models.latent.choosing import NEAR, Trial, bic_and_aic, marked
 from oddsmith._models.latent.starts import seeds
 from oddsmith._models.mixture.components import Components
 from oddsmith._models.mixture.training import Training
@@ -19,42 +20,22 @@ from oddsmith._records import saved
 from oddsmith._statistics.membership import Membership
 
 CRITERIA = ("bic", "icl", "aic", "held_out")
-_NEAR = {"bic": 6.0, "icl": 6.0, "aic": 2.0}
-"""A BIC within 6 of the best is less than 20 times as improbable."""
 _FOLDS = 5
 
 
 @saved("mixture_candidate")
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    """How one number of components did. For `bic`, `icl` and `aic` lower is better.
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Candidate(Trial):
+    """How one number of components did.
 
     Attributes:
-        k: The number of components.
-        log_likelihood: Of the training rows, in nats.
-        n_parameters: The free parameters, p.
-        bic: -2 log likelihood + p ln(rows).
         icl: BIC plus twice the entropy of the memberships, which favours components that stand apart.
-        aic: -2 log likelihood + 2 p.
         held_out: The log likelihood of all rows, each scored by a fit without it; only if that is the criterion.
             With over 60,000 rows it is estimated from a sample.
-        converged: Whether EM did.
-        collapsed: Whether a variance fell to its floor, which makes the likelihood meaningless.
-        chosen: Whether this is the model.
-        near_tie: Whether it was not chosen, but the data can hardly tell it from the one that was.
     """
 
-    k: int
-    log_likelihood: float
-    n_parameters: int
-    bic: float
     icl: float
-    aic: float
     held_out: float | None
-    converged: bool
-    collapsed: bool
-    chosen: bool = False
-    near_tie: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,17 +106,17 @@ class Search:
             components, totals = fit.parameters.ordered(training.parts)
             fits.append(replace(fit, parameters=components))
             total, p = totals.log_likelihood + base, components.n_parameters
-            bic, aic = p * math.log(max(n_rows, 1.0)) - 2 * total, 2 * p - 2 * total
+            bic, aic = bic_and_aic(total, p, n_rows)
             held_out = None if scores is None else float((scores[i] * weights).sum())
             icl, converged = bic + 2 * totals.entropy, fit.convergence.converged
-            table.append(Candidate(k, total, p, bic, icl, aic, held_out, converged, fit.degenerate))
+            table.append(Candidate(k, total, p, bic, aic, converged, fit.degenerate, icl=icl, held_out=held_out))
         losses = [getattr(line, criterion) * (1 if scores is None else -1) for line in table]
-        best = min(range(len(ks)), key=lambda i: (table[i].collapsed, losses[i]))
-        for i, line in enumerate(table):
-            near = _NEAR[criterion] if scores is None else _standard_error(scores[i], scores[best], weights)
-            is_tie = i != best and line.collapsed == table[best].collapsed and losses[i] - losses[best] <= near
-            table[i] = replace(line, chosen=i == best, near_tie=is_tie)
-        return fits[best], tuple(table)
+
+        def near(i: int, best: int) -> float:
+            return NEAR[criterion] if scores is None else _standard_error(scores[i], scores[best], weights)
+
+        best, lines = marked(table, losses, near)
+        return fits[best], lines
 
 
 def _standard_error(one: Floats, other: Floats, weights: Floats) -> float:
