@@ -28,7 +28,7 @@ def test_hard_spherical_em_takes_the_steps_of_k_means(seed):
     for steps in (1, 2, 30):
         # Reading the starting labels is an M-step of its own.
         kmeans = od.KMeans(4, init=start, max_iter=steps + 1, tol=0).fit(X)
-        mixture = od.Mixture(4, ROUND, assignment="hard", max_iter=steps, tol=0).fit(X, start=labels)
+        mixture = od.Mixture(4, ROUND, assignment="hard", max_iter=steps, tol=0).fit(X, init=labels)
         np.testing.assert_allclose(by_first_coordinate(mixture.means_), by_first_coordinate(kmeans.cluster_centers_))
     np.testing.assert_allclose(mixture.means_[mixture.predict(X)], kmeans.cluster_centers_[kmeans.labels_])
     np.testing.assert_allclose(mixture.covariances_[:, 0, 0], kmeans.inertia_ / X.size)

@@ -35,7 +35,8 @@ def check_known(data: Dataset[Weighted], column: int) -> None:
     def count_unlabelled(rows: Weighted) -> int:
         return int(np.count_nonzero(labels_of(rows.frame.cells(column), None).codes < 0))
 
-    unlabelled, name = data.reduce(count_unlabelled, sum, "Looking"), quote(data.head.frame.names[column])
+    unlabelled = data.reduce(count_unlabelled, lambda counts: sum(counts), "Looking")
+    name = quote(data.head.frame.names[column])
     if unlabelled == data.n_rows:
         raise DataError(f"no row has a value of {name} to compare the clusters with")
     if unlabelled:

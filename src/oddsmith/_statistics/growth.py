@@ -25,6 +25,6 @@ def check_labels(labels: Vocabulary, columns: Sequence[str]) -> None:
         counts = np.bincount(labels.tags)
         raise LimitError(
             f"the categories have more than the limit of {MOST_VALUES:,} different labels, {counts.max():,} of them "
-            f"in column {quote(columns[counts.argmax()])}. If it is an id, leave it out; or, in any model but "
+            f"in column {quote(columns[int(counts.argmax())])}. If it is an id, leave it out; or, in any model but "
             'k-means, hash it with --as "COL=text(ngrams=1, pretokenized=True, buckets=1000000)" or the same Text(...)'
         )

@@ -116,7 +116,9 @@ def completed(statistics: JointMoments, shapes: Shapes) -> tuple[Scatter, float]
     centre = shapes.mean[groups]
     mean = centre + spreads * (fill @ ((sets.mean - centre) / spreads)[:, :, None])[:, :, 0]
     products = fill @ (sets.products / units) @ fill.swapaxes(1, 2) + sets.weight[:, None, None] * doubt
-    entropies = (missing & shapes.prior.live) @ np.log(2 * np.pi * np.e * spreads**2) - np.linalg.slogdet(among_gaps)[1]
+    entropies = (missing & shapes.prior.live) @ np.log(2 * np.pi * np.exp(1) * spreads**2) - np.linalg.slogdet(
+        among_gaps
+    )[1]
     rows = Scatter(sets.weight, mean, (products + products.swapaxes(1, 2)) * (units / 2))
     return rows.summed(groups, len(shapes.mean)), float(sets.weight @ entropies) / 2
 

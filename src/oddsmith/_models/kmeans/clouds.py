@@ -76,6 +76,10 @@ class Cloud:
         squares = self.points.assign(centres, self.weights).squares * (self.weights > 0)
         return self[np.sort(np.argsort(-squares, kind="stable")[:count])]
 
+    def spread(self, mean: Floats) -> float:
+        """Return the weighted sum of squared distances from the mean."""
+        return float(np.einsum("i,ij->", self.weights, self.points.distances(mean[None])))
+
     def drawn(self, start: int, offset: int, mean: Floats, by_weight: float, by_square: float) -> "Cloud":
         """Keep a row with the chance weight * (by_weight + by_square * squared distance from the mean).
 

@@ -108,9 +108,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         data = weighted_rows(X, sample_weight)
         shown = X if not _is_in_parts(X) else data.head.frame if data.in_memory else None
         self._state, labels = step(data, shown)
-        vars(self).pop("labels_", None)
         if labels is not None:
             self.labels_ = labels
+        elif hasattr(self, "labels_"):
+            del self.labels_
         return self
 
     @property

@@ -1,8 +1,9 @@
 """The search for centres: several starts, on a sample where the data is large, for each number of clusters."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Search:
     def _drawn(self, count: int, rng: np.random.Generator) -> Cloud:
         """Half of the draws go by squared distance from the mean, so that a small, distant cluster is not missed."""
         climber, mean, offset = self.climber, self.climber.mean, int(rng.integers(2**62))
-        spread = climber.parts.reduce(lambda c: np.einsum("i,ij->", c.weights, c.points.distances(mean[None])), sum)
+        spread = climber.parts.reduce(partial(Cloud.spread, mean=mean), math.fsum)
         rates = (count / 2 / climber.weight, count / 2 / spread) if spread else (count / climber.weight, 0.0)
         numbered = climber.parts.numbered(lambda cloud: len(cloud.weights))
         return numbered.reduce(lambda part: part[1].drawn(part[0], offset, mean, *rates), Cloud.joined, "Sampling")

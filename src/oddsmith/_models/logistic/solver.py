@@ -54,7 +54,7 @@ def _sampled(problem: Problem) -> Problem:
     # The golden ratio spreads a sample evenly, and falls in step with no period in the rows.
     rows = np.sort(np.arange(design.n_rows // stride) * 0.6180339887498949 % 1 * design.n_rows).astype(np.int64)
     part, row_weights = design.take(rows), held.weights[rows]
-    varies = np.ptp(part.dense[row_weights > 0], axis=0) > 0 if row_weights.any() else False
+    varies = np.ptp(part.dense[np.flatnonzero(row_weights)], axis=0) > 0 if row_weights.any() else False
     if not np.all(varies | (problem.spreads[: design.n_dense - 1] == 0)):
         return problem
     return problem.over(Whole(Rows(part, held.labels[rows], row_weights * stride)))
@@ -120,7 +120,8 @@ def solve(problem: Problem, start: Solution | None, tol: float, max_iter: int, *
         return Solution(weights, np.zeros(1), Stop.GRADIENT, 0)
     tol *= min(1.0, float(np.sqrt(problem.extent.heaviest)))
     if (held := problem.held) is not None and dual.suits(problem):
-        near = dual.ascend(problem, held, start and start.pulls, tol if rough else tol / 10, max_iter // 2)
+        pulls = None if start is None else start.pulls
+        near = dual.ascend(problem, held, pulls, tol if rough else tol / 10, max_iter // 2)
         if rough and near.stop is Stop.GRADIENT:
             return near
         weights, pulls, n_iter = near.weights, near.pulls, near.n_iter
