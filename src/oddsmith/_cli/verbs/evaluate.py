@@ -50,7 +50,7 @@ def evaluate(
     flags, kind = SequenceFlags(case, state, time, lines, split, characters), type(fitted).__name__
     if isinstance(fitted, MarkovChain | HMM):
         if form is not None or html is not None:
-            raise OptionError(f"{'--format' if form else '--html'} cannot be used to evaluate a {kind} model")
+            raise OptionError(f"{'--format' if form else '--html'} cannot be used to evaluate a model of sequences")
         found = sequence_scores.evaluate(fitted, data, reading, flags, target, weight)
         say_json(found) if as_json else sequence_scores.say_evaluation(found, fitted)
         return
