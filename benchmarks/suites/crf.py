@@ -49,8 +49,9 @@ def contests() -> Iterator[Contest]:
     folder = tempfile.TemporaryDirectory()
 
     def ours():
+        # The two stop by different rules. This tolerance takes ours just past the loss at which the peer stops.
         options = {"all_possible_states": False, "all_possible_transitions": False, "scheme": None}
-        return od.CRF(TEMPLATES, l2=1, tol=1e-5, **options).fit(sentences, tags)
+        return od.CRF(TEMPLATES, l2=1, tol=3e-6, **options).fit(sentences, tags)
 
     def theirs():
         trainer = pycrfsuite.Trainer("lbfgs", {"c1": 0, "c2": 1}, verbose=False)

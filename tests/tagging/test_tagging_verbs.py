@@ -70,3 +70,14 @@ def test_bad_files_are_named(run, text, message):
     finished = run("tagger", "-", stdin=text)
     assert finished.status == 1
     assert message in finished.err
+
+
+def test_the_options_of_a_crf_reach_the_saved_model(run):
+    Path("a.txt").write_text(SLASHED * 3 + "a/_ dog/I-NP\n")
+    flags = "--template", "suffix2[0]", "--template", "bias", "--l1", 0.1, "--algorithm", "sgd", "--max-iter", 2
+    assert run("tagger", "a.txt", *flags, "--scheme", "none", "-o", "m.odds").status == 0
+    shown = run("show", "m.odds", "--json").json
+    assert (shown["templates"], shown["scheme"], shown["n_iter"]) == (["suffix2[0]", "bias"], None, 2)
+    assert (shown["classes"], shown["tokens"]) == (["B-NP", "I-NP", "O"], 26)
+    assert "update does not work on" in run("update", "m.odds", "a.txt").err
+    assert run("tagger", "a.txt", "--template", "stem[0]").status == 2

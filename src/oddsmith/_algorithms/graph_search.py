@@ -132,7 +132,7 @@ def best_tree(scorer: Scorer, rules: Rules, root: int, given: int | None = None)
     if given is not None:
         edges[:, given], outside[given] = rules.allowed[:, given], False
     required = rules.required & outside
-    bound = required.any(axis=1)
+    bound = np.asarray(required.any(axis=1))
     gains = np.full((d, d), -np.inf)
     for child in np.flatnonzero(outside & ~bound & (edges.sum(axis=1) < rules.max_parents)).tolist():
         gains[child] = scorer.gains(child, tuple(np.flatnonzero(edges[child]).tolist()), rules.allowed[child] & outside)

@@ -61,11 +61,10 @@ def shared_out(sentences: Sentences, tags: Tags, reading: Reading) -> tuple[Any,
     """With --dask, return as `X` a part of both for each of the workers' threads."""
     if reading.dask is None:
         return sentences, tags
-    from distributed import get_client
-
     from oddsmith._parts.cluster import OnCluster
+    from oddsmith._parts.connecting import worker_threads
 
-    n_parts = max(1, sum(get_client().nthreads().values()))
+    n_parts = worker_threads()
     borders = np.searchsorted(sentences.offsets, np.arange(1, n_parts) * sentences.offsets[-1] / n_parts)
     parts = np.split(np.arange(len(sentences)), borders)
     return OnCluster.of_values((sentences.take(part), tags.take(part)) for part in parts), None

@@ -11,13 +11,12 @@ from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._kernels.compiler import kernel
 from oddsmith._kernels.lanes import LANES, address, after, load, spread, store, times_plus
 
+Routes = tuple[Indices, Codes, Floats, Codes, Codes, Floats]
 _U = np.uint64
 
 
 @kernel
-def lay_routes(
-    edges: Indices, attributes: Codes, values: Floats, runs: Indices, tags: Codes, size: int
-) -> tuple[Indices, Codes, Floats, Codes, Codes, Floats]:
+def lay_routes(edges: Indices, attributes: Codes, values: Floats, runs: Indices, tags: Codes, size: int) -> Routes:
     """Return borders, starts, factors, cells, places and scales for the tokens whose entries `edges` divides."""
     n_full, n_single, valued = 0, 0, len(values) > 0
     for a in attributes[edges[0] : edges[-1]]:

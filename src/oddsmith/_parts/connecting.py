@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from oddsmith._errors import DataError, OptionError, quote
 from oddsmith._parallel import thread_count
@@ -12,16 +13,27 @@ _SECONDS_TO_CONNECT = 15
 _SECONDS_FOR_A_WORKER = 120
 
 
+def worker_threads() -> int:
+    """Return how many tasks the connected cluster runs at once."""
+    from distributed import get_client
+
+    client: Any = get_client()
+    return max(1, sum(client.nthreads().values()))
+
+
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """Send tasks to a scheduler within the block. "local" starts a worker process for each thread, on loopback."""
     try:
+        from dask import config
         from distributed import Client, KilledWorker, LocalCluster
     except ImportError:
         raise OptionError(
             "--dask needs the extra 'distributed'. To add it, run: pip install \"dask[array,dataframe,distributed]\""
         ) from None
     with ExitStack() as stack:
+        # A large model's parameters are sent on purpose, and the user of a command could not follow Dask's advice.
+        stack.enter_context(config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}))
         with task("Connecting to Dask"):
             place = address
             if address.lower() == "local":

@@ -56,13 +56,16 @@ class Corpus:
             features = part.features if part.source is source else source.read(part.tokens)
             return _without_untagged(features, placed(part.tags).codes)
 
-        if scheme and not parts.reduce(lambda part: obeys(scheme, placed(part.tags), scheme_option == "auto"), all):
-            scheme = None
-        return cls(source, names, scheme, parts.map(numbered).kept())
+        def keeps_rules(part: _Part) -> bool:
+            return scheme is None or obeys(scheme, placed(part.tags), scheme_option == "auto")
+
+        is_enforced = scheme is not None and parts.reduce(keeps_rules, all)
+        return cls(source, names, scheme if is_enforced else None, parts.map(numbered).kept())
 
 
 def _read(templates: Any, is_alone: bool, given: tuple[Any, ...]) -> _Part | None:
     X, y = given
+    tokens: list[Any]
     if isinstance(X, Sentences):
         tokens, offsets = [], X.offsets
     else:
@@ -73,7 +76,7 @@ def _read(templates: Any, is_alone: bool, given: tuple[Any, ...]) -> _Part | Non
     if is_alone and not tags.names:
         raise DataError("no token has a tag, so there is nothing to learn from")
     _check_tags(tags.names)
-    if untagged := np.count_nonzero(np.diff(offsets)) - len(_tagged_sentences(tags.codes, offsets)):
+    if untagged := int(np.count_nonzero(np.diff(offsets))) - len(_tagged_sentences(tags.codes, offsets)):
         note(f"left out {counted(untagged, 'sentence')} without any tag, from which a CRF learns nothing")
     if not tags.names:
         return None

@@ -63,7 +63,8 @@ class Forms:
         if self._is_ascii:
             return _ASCII
         seen = np.zeros(0x110000, np.bool_)
-        mark_points(string_buffers(self._strings)[0], *string_buffers(self._strings)[1][[0, -1]], seen)
+        text, borders = string_buffers(self._strings)
+        mark_points(text, borders[0], borders[-1], seen)
         points = np.flatnonzero(seen)
         classes = np.zeros(points[-1] + 1, np.uint8)
         classes[points] = [_class(point) for point in points.tolist()]

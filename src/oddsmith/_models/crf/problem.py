@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from oddsmith._algorithms.lattice_inputs import Potentials, Span, spans
 from oddsmith._arrays import Codes, Flags, Floats
 from oddsmith._errors import LimitError
 from oddsmith._kernels.lanes import LANES
-from oddsmith._kernels.routes import gather_scores, lay_routes, scatter_errors
+from oddsmith._kernels.routes import Routes, gather_scores, lay_routes, scatter_errors
 from oddsmith._models.crf.features import Features
 from oddsmith._models.crf.placement import Placement
 from oddsmith._models.crf.rules import forcing, given_moves, potentials
@@ -90,13 +89,13 @@ class Piece:
         self.is_partial = bool((self.truth < 0).any())
         self.cells = np.arange(len(self.truth)) * n_tags + self.truth
         self.moves, self.times = np.unique(given_moves(self.truth, span.offsets, n_tags), return_counts=True)
-        self._kept: tuple[Any, ...] | None = None
+        self._kept: Routes | None = None
 
-    def _routes(self, problem: Problem) -> tuple[Any, ...]:
+    def _routes(self, problem: Problem) -> Routes:
         if self._kept:
             return self._kept
-        placement, (edges, *entries) = problem.placement, problem.features.of(self.span.steps)
-        routes = lay_routes(edges, *entries, placement.runs, placement.tags, placement.n_tags)
+        placement, (edges, attributes, values) = problem.placement, problem.features.of(self.span.steps)
+        routes = lay_routes(edges, attributes, values, placement.runs, placement.tags, placement.n_tags)
         if len(routes[3]) <= _MOST_SINGLES * (edges[-1] - edges[0]):
             self._kept = routes
         return routes

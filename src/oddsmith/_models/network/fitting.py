@@ -76,7 +76,7 @@ def fit(data: Dataset[Weighted], plan: Plan, estimation: Estimation, rng: np.ran
     if is_sample:
         reader = Reader.open_but_for(source.stated, source.schema, variables)
         variables, counts = reader.count(data.parts, counts.parents, lambda own, new: (with_states(own, new), new))
-    gaps = (counts.cells < 0).any(axis=0)
+    gaps = counts.cells.min(axis=0, initial=0) < 0
     if gapped := [v.name for v, gap in zip(variables, gaps, strict=True) if gap and v.name in source.schema.names]:
         note(f"there are missing values in {listing(gapped)}; their rows are used all the same, by EM")
     return estimation.network(variables, counts, source)
