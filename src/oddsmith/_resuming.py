@@ -42,7 +42,7 @@ def _runner() -> tuple[int, int]:
 @contextmanager
 def keeping(keeper: Keeper | None, name: str = "") -> Iterator[None]:
     """Give `keeper` the state of the loops that this thread runs within the block."""
-    token = _lane.set(keeper and _Lane(keeper, name, _runner()))
+    token = _lane.set(None if keeper is None else _Lane(keeper, name, _runner()))
     try:
         yield
     finally:

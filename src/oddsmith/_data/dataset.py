@@ -150,7 +150,7 @@ class Dataset(Generic[Rows]):
     def sample(self) -> Sample[Rows]:
         """At most `SAMPLE_ROWS` rows. It takes a pass, unless `reduce` has made one."""
         if self._sample is None:
-            self._sampling(_n_rows, sum, "Sampling")
+            self._sampling(_n_rows, lambda counts: sum(counts), "Sampling")
         assert self._sample is not None
         return self._sample
 

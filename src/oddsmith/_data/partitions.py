@@ -136,6 +136,6 @@ def summed(method: Method) -> Method:
             return getattr(self, method.__name__)(part[0], **dict(zip(names, part[1:], strict=True)))
 
         names = list(beside)
-        return as_parts(X, **beside).reduce(total, sum)
+        return as_parts(X, **beside).reduce(total, lambda totals: sum(totals))
 
     return cast(Method, call)

@@ -56,7 +56,8 @@ class BestClassifier(Classifier):
         """Fit both members on all the rows, and weigh them by their scores on held-out rows."""
         seed = self.random_state
         seed = seed if type(seed) is int else int(generator(seed).integers(2**31))
-        bayes, logistic = (kind(self.families, random_state=seed) for kind in (NaiveBayes, LogisticRegression))
+        bayes = NaiveBayes(self.families, random_state=seed)
+        logistic = LogisticRegression(self.families, random_state=seed)
         with threads(self.n_jobs), task("Choosing a model", 3) as advance:
             examples = typed(Examples.of(X, y, sample_weight), self.families)
             bayes.fit(examples.frame, examples.labels, examples.weights)
