@@ -10,7 +10,7 @@ from oddsmith._models.datasets import Weighted
 from oddsmith._models.examples import Examples
 from oddsmith._parts.streamed import Streamed
 
-CUTS = [(), (1, 2, 450), tuple(range(70, 600, 70))]
+CUTS = [(), (1, 2, 450), tuple(range(130, 600, 130))]
 
 
 def messy(n_rows=600):

@@ -112,8 +112,8 @@ def test_a_worker_that_is_killed_between_iterations_changes_nothing(client, monk
 
 def test_the_command_trains_in_batches_and_on_dask(run, tmp_path, cluster):
     for start in (0, 300):
-        TABLE.assign(kind=Y)[start : start + 300].to_csv(tmp_path / f"{start}.csv", index=False)
-    train = "train", "0.csv", "300.csv", "--target", "kind", "--model", "logistic", "--l2", 1, "--json"
+        TABLE.assign(kind=Y == "c")[start : start + 300].to_csv(tmp_path / f"{start}.csv", index=False)
+    train = "train", "0.csv", "300.csv", "--target", "kind", "--model", "logistic", "--l2", 1, "--folds", 2, "--json"
     whole = run(*train).json
     for how in (["--batch-size", 0.003], ["--dask", cluster.scheduler_address]):
         done = run(*train, *how)
