@@ -90,6 +90,7 @@ def _call(name, function):
 def _members(kind, known):
     """Yield the tables of a class's methods and attributes, but for the `known` arguments of its constructor."""
     fields = {name: None for base in reversed(own_bases(kind)) for name in inspect.get_annotations(base)}
+    fields |= parse(kind, ["Attributes:"])[1]
     others = sorted({name for base in own_bases(kind) for name in vars(base)} - fields.keys())
     if kind is not Belief and issubclass(kind, Belief):
         yield "It has the methods and attributes of a [Belief](#conjugatebelief)."
