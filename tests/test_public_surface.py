@@ -5,7 +5,9 @@ write the file again with `python tests/test_public_surface.py`.
 """
 
 import inspect
+from dataclasses import fields, is_dataclass
 from pathlib import Path
+from typing import get_args
 
 from typer.main import get_command
 
@@ -13,6 +15,7 @@ import oddsmith
 from oddsmith._cli.app import app
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
+MODULES = (oddsmith, oddsmith.conjugate, oddsmith.families, oddsmith.information)
 
 
 def _arguments(function):
@@ -21,13 +24,21 @@ def _arguments(function):
     return str(signature.replace(parameters=bare, return_annotation=signature.empty))
 
 
+def _fields(value):
+    """A record that is handed out but not exported promises its fields, and not its type."""
+    returned = getattr(getattr(value, "fget", value), "__annotations__", {}).get("return")
+    records = [kind for kind in (returned, *get_args(returned)) if is_dataclass(kind)]
+    private = [kind for kind in records if not any(kind.__name__ in module.__all__ for module in MODULES)]
+    return "".join(f" -> {{{', '.join(field.name for field in fields(kind))}}}" for kind in private)
+
+
 def _members(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("oddsmith")]
     # scikit-learn adds its own set_..._request methods to each estimator.
     found = {m for base in ours for m in (*vars(base), *vars(base).get("__annotations__", ()))}
     for member in sorted(m for m in found if not m.startswith("_") and not m.endswith("_request")):
         value = getattr(kind, member, None)
-        yield f"{name}.{member}{_arguments(value) if inspect.isroutine(value) else ''}"
+        yield f"{name}.{member}{_arguments(value) if inspect.isroutine(value) else ''}{_fields(value)}"
 
 
 def _names(module):

@@ -17,7 +17,7 @@ def test_m1_two_closed_classes():
     assert found.classes == ((0,), (2,))
     assert found.probabilities.tolist() == [[1, 0], [0.5, 0.5], [0, 1]]
     assert found.times.tolist() == [0, 2, 0]
-    assert [own.closed for own in chain.classes()] == [True, False, True]
+    assert [own.closed for own in chain.communicating_classes()] == [True, False, True]
     assert chain.passage_times(0).tolist() == [1, np.inf, np.inf]
 
 
@@ -30,7 +30,7 @@ def test_m2_states_that_are_almost_never_left():
 def test_m3_a_periodic_chain():
     chain = given([[0, 1, 0], [0.5, 0, 0.5], [0, 1, 0]])
     np.testing.assert_allclose(chain.stationary(), [[0.25, 0.5, 0.25]])
-    assert chain.period() == chain.classes()[0].period == 2
+    assert chain.period() == chain.communicating_classes()[0].period == 2
     assert chain.entropy_rate() == pytest.approx(0.5)
 
 
@@ -54,7 +54,7 @@ def test_random_chains_agree_with_matrix_powers(seed):
     np.testing.assert_allclose(chain.absorption().probabilities @ chain.stationary(), limit, atol=1e-9)
     entropies = -(matrix * np.log2(matrix + (matrix == 0))).sum(axis=1)
     assert chain.entropy_rate() == pytest.approx(limit.mean(axis=0) @ entropies, abs=1e-9)
-    for own in chain.classes():
+    for own in chain.communicating_classes():
         returns = [n for n in range(1, 60) if np.linalg.matrix_power(matrix, n)[own.states[0], own.states[0]] > 0]
         assert own.period == (np.gcd.reduce(returns) if returns else None)
     for target, times in enumerate(chain.passage_times().T):

@@ -111,7 +111,7 @@ def _add_tables(found: dict[str, Any], model: MarkovChain) -> None:
 
 def _add_long_run(found: dict[str, Any], model: MarkovChain, wishes: Wishes) -> None:
     chain = model._fitted.lifted
-    found |= {"classes": [asdict(own) for own in model.classes()], "period": model.period()}
+    found |= {"classes": [asdict(own) for own in model.communicating_classes()], "period": model.period()}
     if wishes.to is not None:
         found |= {"to": found["states"][model._position(wishes.to)], "passage_times": model.passage_times(wishes.to)}
     elif len(chain.newest) <= _MOST_PASSAGE_STATES:

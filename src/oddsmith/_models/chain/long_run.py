@@ -24,7 +24,7 @@ class Analysed(Described):
         contexts = map(self._fitted.context, self._fitted.lifted.contexts[members])
         return tuple(context if self.order_ > 1 else context[0] for context in contexts)
 
-    def classes(self) -> list[CommunicatingClass]:
+    def communicating_classes(self) -> list[CommunicatingClass]:
         """Return the communicating classes, in the order of their first states."""
         found = self._fitted.lifted.classes
         parts = zip(found.members, found.closed.tolist(), found.periods.tolist(), strict=True)
