@@ -70,6 +70,12 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def one_of_kind(model: object) -> str:
+    """Return "a Mixture" or "an HMM"."""
+    name = type(model).__name__
+    return f"{'an' if name.startswith(('HMM', *'AEIO')) else 'a'} {name}"
+
+
 def counted(number: float, noun: str, plural: str | None = None) -> str:
     """Return "1 row" or "1,200 rows"."""
     return f"{number:,.10g} {noun if number == 1 else plural or noun + 's'}"

@@ -10,7 +10,7 @@ from oddsmith._cli.inputs import refuse_overwriting
 from oddsmith._cli.sequence_flags import SequenceFlags
 from oddsmith._cli.terminal import amount, say, say_json
 from oddsmith._cli.views import view_of
-from oddsmith._errors import DataError, OptionError, counted
+from oddsmith._errors import DataError, OptionError, counted, one_of_kind
 from oddsmith._files.archive import load, save
 from oddsmith._files.locking import locked
 from oddsmith._progress import task
@@ -23,7 +23,8 @@ def editing(path: Path, output: Path | None, data: Sequence[str], method: str, v
     with locked(output or path):
         model = load(path)
         if not (hasattr(model, method) and hasattr(view_of(model), "rows_for")):
-            raise DataError(f"{path} holds a {type(model).__name__}, which {verb} does not work on; train it again")
+            remedy = "it is for naive Bayes" if method == "recalibrate" else "train it again"
+            raise DataError(f"{path} holds {one_of_kind(model)}, which {verb} does not work on; {remedy}")
         yield model
         with task("Saving"):
             save(model, output or path)
@@ -40,7 +41,7 @@ def rows_for(
     if unit_of(model) == "sequence":
         return view_of(model).rows_for(model, data, reading, target, weight, flags)
     if flags.given:
-        raise OptionError(f"{' and '.join(flags.given)} cannot be used with a {type(model).__name__} model")
+        raise OptionError(f"{' and '.join(flags.given)} cannot be used with {one_of_kind(model)} model")
     return view_of(model).rows_for(model, data, reading, target, weight)
 
 

@@ -17,7 +17,7 @@ from oddsmith._data.labels import Labels, Target, spell
 from oddsmith._data.levels import near_duplicates
 from oddsmith._data.names import match_columns
 from oddsmith._data.table import Table
-from oddsmith._errors import DataError, OptionError, counted, listing, quote, warn
+from oddsmith._errors import DataError, OptionError, counted, listing, one_of_kind, quote, warn
 from oddsmith._files.archive import load
 from oddsmith._files.batches import Tables
 from oddsmith._models.classifier import Classifier
@@ -31,7 +31,7 @@ Wanted = TypeVar("Wanted")
 def load_as(path: Path, kind: type[Wanted], verb: str) -> Wanted:
     model = load(path)
     if not isinstance(model, kind):
-        raise DataError(f"{path} holds a {type(model).__name__}, which {verb} does not work on")
+        raise DataError(f"{path} holds {one_of_kind(model)}, which {verb} does not work on")
     model_with_threads: Any = model
     model_with_threads.n_jobs = None
     return model

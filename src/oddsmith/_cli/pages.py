@@ -18,7 +18,7 @@ from oddsmith._cli.views import chain, comparison, estimate, hidden_states, scor
 from oddsmith._data.dataset import Dataset
 from oddsmith._data.distinct import as_strings
 from oddsmith._data.names import find_column
-from oddsmith._errors import OptionError
+from oddsmith._errors import OptionError, one_of_kind
 from oddsmith._estimation.answer import Answer
 from oddsmith._estimation.sample import Sample
 from oddsmith._models.chain.model import MarkovChain
@@ -58,7 +58,7 @@ class Rows:
     def allow(self, model: object, *flags: str) -> None:
         given = {"--target": self.target, "--weight": self.weight, "--format": self.form} | self.sequences.given
         if others := [flag for flag, value in given.items() if value is not None and flag not in flags]:
-            raise OptionError(f"{' and '.join(others)} cannot be used with a {type(model).__name__} model")
+            raise OptionError(f"{' and '.join(others)} cannot be used with {one_of_kind(model)} model")
 
 
 def _names(sources: Sequence[str | Path]) -> list[str]:
@@ -95,7 +95,7 @@ def read_rows(model: Any, rows: Rows) -> Any:
         tables = model_inputs.read_for(model, rows.data, rows.reading)
         return Dataset(tables.parts.map(lambda table: Weighted.some(model_inputs.features_for(model, table))))
     if not isinstance(model, MarkovChain | HMM):
-        raise OptionError(f"no figure of a {type(model).__name__} needs rows; leave out DATA")
+        raise OptionError(f"no figure of {one_of_kind(model)} needs rows; leave out DATA")
     rows.allow(model, *rows.sequences.given)
     whole = replace(rows.reading, batch_size=math.inf)
     if isinstance(model, MarkovChain):

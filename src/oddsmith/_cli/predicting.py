@@ -30,7 +30,7 @@ class Request:
     def refuse_other_flags(self, known: Collection[str], model: str) -> None:
         if others := [flag for flag in self.flags if flag not in known]:
             takes = f", which takes {', '.join(known)}" if known else ""
-            raise OptionError(f"{' and '.join(others)} cannot be used with a {model} model{takes}")
+            raise OptionError(f"{' and '.join(others)} cannot be used with {model} model{takes}")
 
     @property
     def sequence_flags(self) -> SequenceFlags:

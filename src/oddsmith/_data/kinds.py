@@ -18,7 +18,7 @@ from oddsmith._data.strays import are_placeholders
 # In fewer rows than this, values are all different by chance.
 _FEWEST_IDS = 20
 _ID_NAME = re.compile(r"(?:^|[^a-z])(?:id|uuid|guid|key|no|nr|number)\.?$|^id[^a-z]|^(?:index|row|rowid|#)$")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _ZERO_LED = r"^\s*0\d+\s*$"
 
 
@@ -44,13 +44,13 @@ def infer_kind(cells: Cells) -> Kind:
         return _kind_of_strings(cells)
     if not pa.types.is_integer(values.type) and not _named_like_id(cells.name):
         return Kind.NUMBER
-    return _number_or_id(cells.name, values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    return _kind_of_numbers(cells, values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def _kind_of_strings(cells: Cells) -> Kind:
     numbers = plain_numbers(cells)
     if numbers is not None and not np.isnan(numbers).all() and not _has_leading_zeros(cells.values, numbers):
-        return _number_or_id(cells.name, numbers)
+        return _kind_of_numbers(cells, numbers)
     everything = distinct(cells)
     column = everything.for_parsing()
     if not len(column.text):
@@ -72,6 +72,16 @@ def _has_leading_zeros(text: pa.Array, numbers: Floats) -> bool:
 
 def _named_like_id(name: str) -> bool:
     return _ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()) is not None
+
+
+def _kind_of_numbers(cells: Cells, numbers: Floats) -> Kind:
+    """Repeated integers that are too long for floats to tell apart are codes, such as account numbers."""
+    if (np.abs(numbers) >= 2.0**53).any():
+        column = distinct(cells)
+        long = pc.unique(column.text.filter(matches(column.text, r"^-?[1-9]\d{15,}$")))
+        if len(pc.unique(long.cast(pa.float64()))) < len(long) and 2 * len(column.text) <= column.counts.sum():
+            return Kind.CATEGORY
+    return _number_or_id(cells.name, numbers)
 
 
 def _number_or_id(name: str, numbers: Floats) -> Kind:
@@ -143,5 +153,5 @@ def _mean_words(text: pa.Array) -> float:
     """Return the mean number of words at the start of a string; two unspaced characters make about one word."""
     start = pc.utf8_slice_codeunits(text, 0, 100)
     spaced = pc.count_substring_regex(start.filter(matches(start, r"\s")), r"\pL\S*").to_numpy()
-    unspaced = pc.count_substring_regex(start.filter(matches(start, _UNSPACED)), _UNSPACED).to_numpy()
+    unspaced = pc.count_substring_regex(start.filter(matches(start, UNSPACED)), UNSPACED).to_numpy()
     return float(len(text) + (spaced - 1).sum() + np.maximum(unspaced / 2 - 1, 0).sum()) / len(text)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from oddsmith._errors import DataError, OptionError
+from oddsmith._errors import DataError, OptionError, one_of_kind
 
 
 def merge(models: Iterable[Any]) -> Any:
@@ -15,8 +15,8 @@ def merge(models: Iterable[Any]) -> Any:
         raise OptionError("merge takes a list of fitted models, such as merge([a, b])")
     kind = type(given[0])
     if not hasattr(kind, "_merged"):
-        raise DataError(f"a {kind.__name__} cannot be merged; only models that are fitted by counting can")
+        raise DataError(f"{one_of_kind(given[0])} cannot be merged; only models that are fitted by counting can")
     for number, model in enumerate(given, 1):
         if type(model) is not kind:
-            raise DataError(f"model 1 is a {kind.__name__}, but model {number} is a {type(model).__name__}")
+            raise DataError(f"model 1 is {one_of_kind(given[0])}, but model {number} is {one_of_kind(model)}")
     return kind._merged(given)

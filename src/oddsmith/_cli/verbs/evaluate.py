@@ -4,7 +4,7 @@ from oddsmith._cli.corpus_flags import Format
 from oddsmith._cli.flags import Data, Html, Json, KnownTarget, Model, Reading, Weight, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import DataError, OptionError
+from oddsmith._errors import DataError, OptionError, one_of_kind
 
 
 @streams_data
@@ -47,7 +47,7 @@ def evaluate(
 
     inputs.refuse_overwriting(html, [model, *data], "--html")
     fitted = model_inputs.load_as(model, Estimator, "evaluate")
-    flags, kind = SequenceFlags(case, state, time, lines, split, characters), type(fitted).__name__
+    flags, kind = SequenceFlags(case, state, time, lines, split, characters), one_of_kind(fitted)
     if isinstance(fitted, MarkovChain | HMM):
         if form is not None or html is not None:
             raise OptionError(f"{'--format' if form else '--html'} cannot be used to evaluate a model of sequences")
@@ -55,7 +55,7 @@ def evaluate(
         say_json(found) if as_json else sequence_scores.say_evaluation(found, fitted)
         return
     if flags.given:
-        raise OptionError(f"{' and '.join(flags.given)} cannot be used with a {kind} model")
+        raise OptionError(f"{' and '.join(flags.given)} cannot be used with {kind} model")
     if isinstance(fitted, Tagger):
         if weight is not None:
             raise OptionError("--weight cannot be used with a tagger")
@@ -64,9 +64,9 @@ def evaluate(
         (say_json if as_json else tag_scores.say_evaluation)(report)
         return
     if not isinstance(fitted, Classifier | BayesianNetwork):
-        raise DataError(f"{model} holds a {kind}, which evaluate does not work on")
+        raise DataError(f"{model} holds {kind}, which evaluate does not work on")
     if form is not None:
-        raise OptionError(f"--format is for taggers, and cannot be used with a {kind} model")
+        raise OptionError(f"--format is for taggers, and cannot be used with {kind} model")
     if isinstance(fitted, BayesianNetwork):
         if html is not None:
             raise OptionError("a network's scores have no page; for its graph, use oddsmith show MODEL --html FILE")

@@ -9,7 +9,7 @@ from oddsmith._cli.corpus_flags import Format
 from oddsmith._cli.flags import Data, Json, Model, Reading, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, Split, State, Time
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import OptionError
+from oddsmith._errors import OptionError, one_of_kind
 
 
 @streams_data
@@ -77,7 +77,7 @@ def predict(
     sequential |= {"--format": form, "--pretokenized": pretokenized or None}
     given |= {flag: value for flag, value in sequential.items() if value is not None}
     request, predictor = Request(data, reading, keep or (), given), predictor_of(fitted)
-    request.refuse_other_flags(predictor.PREDICT_FLAGS, type(fitted).__name__)
+    request.refuse_other_flags(predictor.PREDICT_FLAGS, one_of_kind(fitted))
     if not as_json and hasattr(predictor, "writes_text") and predictor.writes_text(request, output):
         predictor.write_text(fitted, request, output)
         return

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from oddsmith._cli.flags import Json, ModelOutput, Reading, Seed, Weight, reads_data
 from oddsmith._cli.terminal import say_json
-from oddsmith._errors import DataError, OptionError
+from oddsmith._errors import DataError, OptionError, one_of_kind
 from oddsmith._progress import note
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def query(
         _ask_network(model, question, test, most_probable, soft, samples, seed, top, as_json)
         return
     if not isinstance(model, JointTable | None):
-        raise DataError(f"{sources[0]} holds a {type(model).__name__}, which query does not work on")
+        raise DataError(f"{sources[0]} holds {one_of_kind(model)}, which query does not work on")
     if most_probable or soft or samples:
         raise OptionError("--most-probable, --soft and --samples are for networks; learn one with oddsmith network")
     table = _count(sources, reading, weight, keep_missing, None if output else question) if model is None else model

@@ -9,7 +9,7 @@ from oddsmith._cli.checkpoint_flags import resumable
 from oddsmith._cli.corpus_flags import Format
 from oddsmith._cli.flags import Data, Json, ModelOutput, Reading, Seed, shares_work
 from oddsmith._cli.terminal import say, say_json
-from oddsmith._errors import OptionError, counted, listing, warn
+from oddsmith._errors import OptionError, counted, listing, quote, warn
 from oddsmith._progress import note, task
 
 
@@ -77,6 +77,8 @@ def tagger(
     where = f": words in {listing([layout.word])}, tags in {listing([layout.tag])}{beside}" if layout.tag else ""
     note(f"read {counted(len(sentences), 'sentence')} as {FORMAT_NAMES[layout.format or 'text']}{where}")
     _check_tags(len(tags.names), len(tags.codes), len(sentences))
+    for corpus in corpora:
+        _check_heading(corpus)
     dev_layout = Layout(chosen, width=len(sentences.columns))
     held_out = corpus_inputs.joined(corpus_inputs.read_corpora([dev], reading, dev_layout, layout)) if dev else None
 
@@ -122,6 +124,13 @@ def _check_tags(n_tags: int, n_tokens: int, n_sentences: int) -> None:
         warn(f"{n_tokens:,} tokens have {n_tags:,} different tags; check the columns, and choose with --target")
     if n_sentences == 1 and n_tokens > 1_000:
         warn(f"all {n_tokens:,} tokens are one sentence; put a blank line after each sentence")
+
+
+def _check_heading(corpus: Any) -> None:
+    word, codes = corpus.sentences.columns[0][0].as_py(), corpus.tags.codes
+    is_heading = word.lower().removesuffix("s") in ("word", "token", "form", "text") and (codes == codes[0]).sum() == 1
+    if is_heading and corpus.layout.format == "conll":
+        warn(f"the first token of {corpus.name}, {quote(word)}, looks like a column's name; if so, give --skip 1")
 
 
 def _refine(model: Any, source: str, reading: Reading, held_out: Any) -> None:

@@ -1,11 +1,13 @@
 """`oddsmith update`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from oddsmith._cli.flags import Data, InPlace, Json, KnownTarget, Model, Reading, Weight, streams_data
 from oddsmith._cli.sequence_flags import Case, Characters, Lines, SequenceFlags, Split, State, Time
+from oddsmith._errors import listing
+from oddsmith._progress import note
 
 
 @streams_data
@@ -35,5 +37,16 @@ def update(
     flags = SequenceFlags(case, state, time, lines, split, characters)
     with editing(model, output, data, "partial_fit", "update") as fitted:
         rows, arguments = rows_for(fitted, data, reading, target, weight, flags)
+        known = set(_outcomes(fitted))
         fitted.partial_fit(**arguments, decay=decay)
+        if new := [outcome for outcome in _outcomes(fitted) if outcome not in known]:
+            note(f"the model now also has {listing(new)}, which it had never seen")
     say_rows("Learnt", fitted, output or model, rows, as_json)
+
+
+def _outcomes(model: Any) -> list[str]:
+    """Return the classes, tags or states; those of a network as variable=state."""
+    found = model.classes_ if hasattr(model, "classes_") else model.states_
+    if isinstance(found, dict):
+        return [f"{name}={state}" for name, states in found.items() for state in states]
+    return [str(outcome) for outcome in found]

@@ -39,7 +39,7 @@ def evaluate(
     totals = totalled(read.batches(weight, target), partial(_sums, model))
     rows, n_sequences, n_impossible, total, n_scored, n_right, n_known = totals
     if not n_scored:
-        raise DataError("there is no step to score: all are missing, or have a weight of zero")
+        raise DataError("there is no step to score: all are missing or new to the model, or have a weight of zero")
     # A density has units, so that its perplexity would mean nothing.
     is_discrete = not is_hidden or not model._fitted.emitter.moments()
     with np.errstate(over="ignore"):
@@ -56,7 +56,7 @@ def _sums(model: MarkovChain | HMM, batch: SequenceBatch) -> list[float]:
         logs, n_scored = scores.totals, scores.n_scored
     else:
         passes = model._passes(aligned(sequences, model._fitted))
-        logs, n_scored = passes.log_likelihoods(), sequences.lengths.astype(np.float64)
+        logs, n_scored = passes.log_likelihoods(), passes.n_observed()
         if batch.labels is not None:
             places = Target(model._fitted.states).find(batch.labels.target.classes)
             each = np.repeat(weights, sequences.lengths) * (batch.labels.codes >= 0)

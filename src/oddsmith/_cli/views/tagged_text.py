@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from oddsmith._cli.corpus_inputs import corpora_for, joined_sentences
 from oddsmith._cli.predicting import Request
 from oddsmith._cli.terminal import plain
 from oddsmith._data.corpus_layout import FORMAT_NAMES
+from oddsmith._data.distinct import matches
+from oddsmith._data.kinds import UNSPACED
 from oddsmith._data.sentences import Sentences, as_sentences, nested
 from oddsmith._data.word_splitting import split_words
-from oddsmith._errors import OptionError
+from oddsmith._errors import OptionError, warn
 from oddsmith._files.corpus import Corpus
 from oddsmith._files.corpus_writing import tagged_lines, write_lines
 from oddsmith._models.tagging.tagger import Tagger
@@ -23,6 +26,8 @@ from oddsmith._progress import note
 PREDICT_FLAGS = ("--marginals", "--all", "--spans", "--n-best", "--format", "--pretokenized", "--characters")
 _TABLES = ("--marginals", "--all", "--spans", "--n-best")
 _TABLE_SUFFIXES = (".csv", ".parquet")
+_CLAUSE = 7
+"""In a script without spaces, few words have so many characters."""
 
 
 def writes_text(request: Request, output: Path | None) -> bool:
@@ -71,7 +76,14 @@ def _split(model: Tagger, corpus: Corpus, request: Request) -> Corpus:
     tokens = (
         [list("".join(c)) for c in chunks] if "--characters" in request.flags else split_words(chunks, model._knows)
     )
-    return replace(corpus, sentences=as_sentences(tokens))
+    sentences = as_sentences(tokens)
+    lengths = pc.utf8_length(words := sentences.columns[0]).to_numpy()
+    if 2 * lengths[(lengths >= _CLAUSE) & matches(words, UNSPACED)].sum() > lengths.sum():
+        warn(
+            f"{corpus.name} seems to have no spaces between its words, so whole clauses get one tag; put spaces in, "
+            "or give --characters if the model was trained on characters"
+        )
+    return replace(corpus, sentences=sentences)
 
 
 def _words(sentences: Sentences) -> list[list[str]]:

@@ -8,8 +8,9 @@ import numpy as np
 from oddsmith._cli.corpus_inputs import corpora_for, joined
 from oddsmith._cli.flags import Reading
 from oddsmith._cli.terminal import amount, fixed, percent, plain, say, say_table
-from oddsmith._errors import OptionError, counted
+from oddsmith._errors import DataError, OptionError, counted, listing
 from oddsmith._models.tagging.hmm_tagger import HMMTagger
+from oddsmith._wording import amount_of
 
 UNIT = "sentence"
 _EXAMPLES = 6
@@ -28,6 +29,11 @@ def rows_for(
     if weight is not None:
         raise OptionError("--weight cannot be used with a tagger; pass sample_weight from Python")
     sentences, tags = joined(corpora_for(model, data, reading, None, target))
+    if (tags.among(model._fitted.tags) < 0).all():
+        raise DataError(
+            f"none of the tags {listing(tags.names, 3)} is among the model's {listing(model._fitted.tags, 3)}; "
+            "check that the text is tagged, and choose the column with --target"
+        )
     return len(sentences), {"X": sentences, "y": tags}
 
 
@@ -85,8 +91,8 @@ def _weighted(model: Any, top: int) -> dict[str, Any]:
 
 def say_summary(model: Any) -> None:
     facts = as_json(model, 0)
-    size = f"{counted(len(facts['classes']), 'tag')}, from {amount(facts['sentences'])} sentences"
-    size += f" of {amount(facts['tokens'])} tokens"
+    size = f"{counted(len(facts['classes']), 'tag')}, from {amount_of(facts['sentences'], 'sentence')}"
+    size += f" of {amount_of(facts['tokens'], 'token')}"
     run = facts["n_iter"] and f"{counted(facts['n_iter'], 'iteration')}: {_STOPS[facts['stop_reason']]}"
     if isinstance(model, HMMTagger):
         say(f"{'Trigram' if facts['order'] == 2 else 'Bigram'} HMM tagger with {size}")

@@ -82,6 +82,14 @@ class Passes:
 
         return self._each(work) + self.bases()
 
+    def n_observed(self) -> Floats:
+        """Return how many steps of each sequence count in its likelihood: a missing one scores 0 in every state."""
+        scores, owners = self.scores, self.sequences.owners
+        seen = np.broadcast_to(np.not_equal(scores.bases, 0), len(owners)).copy()
+        for steps in blocks(len(owners), max(1, BLOCK_CELLS // scores.shape[1])):
+            seen[steps] |= scores.dense(steps).any(axis=1)
+        return np.bincount(owners[seen], minlength=len(self.sequences)).astype(np.float64)
+
     def best_paths(self) -> tuple[Codes, Floats]:
         """Return each step's state, and each sequence's log joint probability with its path."""
         paths, scores = np.empty(self.sequences.steps.n_rows, np.int32), self.scores
