@@ -43,15 +43,12 @@ def test_a_tagger_is_not_updated_with_untagged_text(run):
     assert Path("m.odds").read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    ("verb", "new"),
-    [(("train", "--target", "y"), "'odd'"), (("chain", "--state", "y"), "'odd'"), (("network",), "'y=odd'")],
-)
-def test_update_names_what_is_new(run, verb, new):
+@pytest.mark.parametrize("verb", [("train", "--target", "y"), ("chain", "--state", "y")])
+def test_update_names_what_is_new(run, verb):
     rows = "colour,y\n" + "red,up\nblue,down\n" * 10
     run(*verb, "-", "--header", "-o", "m.odds", stdin=rows)
     assert "also has" not in run("update", "m.odds", "-", "--header", stdin=rows).err
-    assert f"also has {new}," in run("update", "m.odds", "-", "--header", stdin=rows + "red,odd\n").err
+    assert "also has 'odd'," in run("update", "m.odds", "-", "--header", stdin=rows + "red,odd\n").err
 
 
 def test_text_without_spaces_is_pointed_out(run):

@@ -45,8 +45,6 @@ def update(
 
 
 def _outcomes(model: Any) -> list[str]:
-    """Return the classes, tags or states; those of a network as variable=state."""
+    """Return the classes, tags or a chain's states. A network notes its new states itself."""
     found = model.classes_ if hasattr(model, "classes_") else model.states_
-    if isinstance(found, dict):
-        return [f"{name}={state}" for name, states in found.items() for state in states]
-    return [str(outcome) for outcome in found]
+    return [] if isinstance(found, dict) else [str(outcome) for outcome in found]
