@@ -67,3 +67,17 @@ def test_calibrate_says_which_models_it_is_for(run):
     run("tagger", "-", "--model", "hmm", "-o", "m.odds", stdin=CHARACTERS)
     message = run("calibrate", "m.odds", "-").err
     assert "holds an HMMTagger, which calibrate does not work on; it is for naive Bayes" in message
+
+
+@pytest.mark.parametrize("kind", ["HMMTagger", "CRF"])
+def test_a_tagger_reads_an_accent_the_same_composed_or_not(kind):
+    sentences, tags = [["un", "caf\u00e9"], ["cafe\u0301", "noir"]], [["D", "N"], ["N", "A"]]
+    mixed = getattr(od, kind)().fit(sentences, tags)
+    clean = getattr(od, kind)().fit([sentences[0], ["caf\u00e9", "noir"]], tags)
+    assert mixed.predict_proba([["cafe\u0301"]])[0] == pytest.approx(clean.predict_proba([["caf\u00e9"]])[0])
+
+
+def test_a_comment_with_tabs_is_no_token(run):
+    Path("names.tsv").write_text("#\tsource\t[2009]\n1\tAda\tB-PER\tO\n2\tkam\tO\tO\n\n" * 3)
+    assert run("tagger", "names.tsv", "--word", 2, "--target", 3, "--model", "hmm", "-o", "m.odds").status == 0
+    assert list(od.load("m.odds").classes_) == ["B-PER", "O"]

@@ -1,5 +1,6 @@
 """Sentences and their tags, checked and laid flat: sentence i is the tokens `offsets[i]:offsets[i + 1]`."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -8,6 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from oddsmith._arrays import Codes, Indices
 from oddsmith._data.vocabulary import Vocabulary
@@ -30,9 +32,18 @@ class Sentences:
         return len(self.offsets) - 1
 
     def distinct(self, column: int = 0) -> tuple[pa.LargeStringArray, Codes]:
-        """Return a column's different strings in order of first appearance, and each token's number among them."""
+        """Return a column's different strings in order of first appearance, and each token's number among them.
+
+        An accent counts the same whether or not it is composed with its letter.
+        """
         encoded = self.columns[column].dictionary_encode()
-        return encoded.dictionary, np.array(encoded.indices, np.int32)
+        strings, codes = encoded.dictionary, np.array(encoded.indices, np.int32)
+        beyond_ascii = pc.invert(pc.string_is_ascii(strings))
+        written = strings.filter(beyond_ascii).to_pylist()
+        if (composed := [unicodedata.normalize("NFC", text) for text in written]) == written:
+            return strings, codes
+        encoded = pc.replace_with_mask(strings, beyond_ascii, pa.array(composed, strings.type)).dictionary_encode()
+        return encoded.dictionary, np.array(encoded.indices, np.int32)[codes]
 
     def take(self, sentences: Indices) -> "Sentences":
         tokens, offsets = tokens_of(self.offsets, sentences)

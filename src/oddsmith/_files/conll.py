@@ -74,7 +74,9 @@ def read_conll(lines: list[str], name: str, layout: Layout) -> Corpus:
 
 def is_remark(line: str) -> bool:
     """Return whether a line may be something other than a token. Its number of columns has the last word."""
-    return line.startswith(("# ", DOCUMENT_START)) or (line[:1] == "#" and "\t" not in line and line.count(" ") > 3)
+    return line.startswith(("# ", "#\t", DOCUMENT_START)) or (
+        line[:1] == "#" and "\t" not in line and line.count(" ") > 3
+    )
 
 
 def split_columns(line: str, separator: str) -> list[str]:

@@ -69,6 +69,7 @@ class Network:
             require(not any(isinstance(v, Ranged) for v in self.graph.variables), "given tables cannot have ranges")
             return
         source, counts, variables = self.learning.source, self.learning.counts, self.graph.variables
+        require(source.search in (None, "tabu", "chow-liu", "tan"), "the graph's search is unknown")
         same = counts.parents == self.graph.parents and counts.sizes == tuple(len(v.states) for v in variables)
         require(same and counts.total > 0, "the counts are not those of the graph")
         require([*map(len, self.learning.strengths)] == [*map(len, counts.parents)], "an edge has no strength")
