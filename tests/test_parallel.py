@@ -25,6 +25,20 @@ def test_an_error_reaches_the_caller_and_leaves_no_thread():
     assert threading.active_count() == before
 
 
+def test_the_first_item_to_fail_decides_the_error_whichever_fails_sooner():
+    later_failed = threading.Event()
+
+    def work(i):
+        if i:
+            later_failed.set()
+            raise KeyError(i)
+        assert later_failed.wait(30)
+        raise IndexError(i)
+
+    with threads(2), pytest.raises(IndexError):
+        map_ordered(work, range(4))
+
+
 @pytest.mark.parametrize(("length", "size"), [(0, 5), (10, 3), (10, 0), (7, 7)])
 def test_blocks_cover_the_range(length, size):
     parts = [range(length)[part] for part in blocks(length, size)]

@@ -5,10 +5,11 @@ Block borders depend on the data alone and results come back in order, so no res
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextlib import contextmanager, suppress
+from contextvars import Context, ContextVar, copy_context
 from functools import cached_property
 from importlib import import_module
 from numbers import Integral
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from oddsmith._errors import OptionError
+from oddsmith._resuming import disown
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -99,14 +101,32 @@ def map_ordered(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     if workers <= 1:
         return [work(item) for item in items]
 
-    def alone(item: Item) -> Result:
-        _threads.set(1)
-        return work(item)
+    results: list[Any] = [None] * len(items)
+    waiting, errors = deque(range(len(items))), dict[int, Exception]()
 
-    # A pool that outlived the call would hang in a forked child.
-    pool = ThreadPoolExecutor(workers)
-    try:
-        futures = [pool.submit(copy_context().run, alone, item) for item in items]
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    def alone(index: int) -> None:
+        _threads.set(1)
+        disown()
+        try:
+            results[index] = work(items[index])
+        except Exception as error:
+            errors[index] = error
+            waiting.clear()
+
+    def drain(context: Context) -> None:
+        with suppress(IndexError):
+            while True:
+                context.copy().run(alone, waiting.popleft())
+
+    # A pool that outlived the call would hang in a forked child. The caller works too, which spares it a wait.
+    with ThreadPoolExecutor(workers - 1) as pool:
+        try:
+            others = [pool.submit(drain, copy_context()) for _ in range(workers - 1)]
+            drain(copy_context())
+        finally:
+            waiting.clear()
+    for other in others:
+        other.result()
+    if errors:
+        raise errors[min(errors)]
+    return results

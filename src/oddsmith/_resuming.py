@@ -57,6 +57,12 @@ def lane(name: str) -> Iterator[None]:
         yield
 
 
+def disown() -> None:
+    """Keep no more loops in this context, but for those in a new lane: it is one of several that run at once."""
+    if (current := _lane.get()) is not None:
+        _lane.set(current._replace(runner=(current.runner[0], 0)))
+
+
 class Loop:
     """One run of a loop."""
 
