@@ -37,11 +37,11 @@ class _Piece(NamedTuple):
     counts: Floats
 
 
-def _cut(borders: Indices, pieces: int) -> list[Indices]:
-    """Split the borders of documents into runs of about equal bytes."""
+def _cut(borders: Indices) -> list[int]:
+    """Return the documents at which pieces of about equal bytes begin, and the number of documents."""
+    pieces = 1 + int(borders[-1] - borders[0]) // _PIECE
     cuts = np.searchsorted(borders, np.linspace(borders[0], borders[-1], pieces + 1)[1:-1])
-    edges = [0, *sorted(set(cuts.tolist()) - {0, len(borders) - 1}), len(borders) - 1]
-    return [borders[first : last + 1] for first, last in pairwise(edges)]
+    return [0, *sorted(set(cuts.tolist()) - {0, len(borders) - 1}), len(borders) - 1]
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,11 @@ class Tokeniser:
     def bags(self, documents: pa.LargeStringArray) -> Bags:
         """Count the terms of each document. A missing document has none."""
         filled = documents.fill_null("") if documents.null_count else documents
-        documents, roles = prepare(filled, self.punctuation, self.pretokenized)
-        text, borders = string_buffers(documents)
-        pieces = _cut(borders, 1 + int(borders[-1] - borders[0]) // _PIECE)
+        edges = _cut(string_buffers(filled)[1])
         # Terms are numbered as the pieces first meet them, whichever thread a piece goes to.
-        workers = min(thread_count(), len(pieces))
-        shares = [pieces[len(pieces) * w // workers : len(pieces) * (w + 1) // workers] for w in range(workers)]
-        (interner, done), *others = map_ordered(lambda share: self._read(text, share, roles), shares)
+        workers = min(thread_count(), pieces := len(edges) - 1)
+        shares = [edges[pieces * w // workers : pieces * (w + 1) // workers + 1] for w in range(workers)]
+        (interner, done), *others = map_ordered(lambda share: self._read(filled, share), shares)
         for other, later in others:
             numbers = interner.add_all(other.vocabulary())
             done += [piece._replace(terms=numbers.take(piece.terms)) for piece in later]
@@ -71,10 +69,12 @@ class Tokeniser:
         rows: csr_array = sparse_rows(counts, terms, np.concatenate([[0], np.cumsum(lengths)]), interner.size)
         return Bags(rows, interner.vocabulary())
 
-    def _read(self, text: Bytes, pieces: list[Indices], roles: Bytes) -> tuple[Interner, list[_Piece]]:
-        interner, done = Interner(), []
+    def _read(self, documents: pa.LargeStringArray, edges: list[int]) -> tuple[Interner, list[_Piece]]:
+        own, roles = prepare(documents[edges[0] : edges[-1]], self.punctuation, self.pretokenized)
+        (text, starts), interner, done = string_buffers(own), Interner(), []
         seen_at = np.zeros(0, np.int32)
-        for borders in pieces:
+        for first, last in pairwise(edges):
+            borders = starts[first - edges[0] : last - edges[0] + 1]
             buffer, kinds = self._spans(text, borders, roles)
             found, rows, size = [], [], 0
             for tag, spans in enumerate(kinds):

@@ -6,8 +6,10 @@ import numpy as np
 
 from oddsmith._arrays import Codes, Floats, Indices
 from oddsmith._kernels.compiler import inlined, kernel
+from oddsmith._kernels.lanes import prefetch
 
 _U = np.uint64
+_AHEAD = 16
 PLUG_IN, URN, COMPLEMENT = range(3)
 
 
@@ -19,6 +21,11 @@ def add_sparse_product(
     width = out.shape[1]
     for i in range(len(indptr) - 1):
         for entry in range(indptr[i], indptr[i + 1]):
+            if entry + _AHEAD < len(terms):
+                prefetch(table_indptr, terms[_U(entry + _AHEAD)])
+                soon = table_indptr[_U(terms[_U(entry + _AHEAD // 2)])]
+                prefetch(groups, soon)
+                prefetch(table, soon)
             term, value = _U(terms[_U(entry)]), values[_U(entry)]
             first, last = table_indptr[term], table_indptr[term + _U(1)]
             if last - first == width:
@@ -86,6 +93,14 @@ def leave_terms_out(
     """
     for i in range(len(indptr) - 1):
         for entry in range(indptr[i], indptr[i + 1]):
+            if entry + _AHEAD < len(terms):
+                later, soon = terms[_U(entry + _AHEAD)], table_indptr[_U(terms[_U(entry + _AHEAD // 2)])]
+                prefetch(table_indptr, later)
+                prefetch(totals, later)
+                prefetch(kinds, later)
+                prefetch(groups, soon)
+                prefetch(counts, soon)
+                prefetch(gains, soon)
             term, value = _U(terms[entry]), values[entry]
             if totals[term] < least:
                 continue
@@ -98,16 +113,22 @@ def leave_terms_out(
                 continue
             lengths[i, kind] += value
             removed[i, own[i]] += taken
+            if scoring == PLUG_IN or (scoring == URN and value == 1):
+                mine, count = own[i], 0.0
+                for at in range(first, last):
+                    k = groups[_U(at)]
+                    scores[i, kind, _U(k)] += value * gains[_U(at)] * (k != mine)
+                    count += counts[_U(at)] * (k == mine)
+                scores[i, kind, _U(mine)] += value * np.log(1 + max(count - taken, 0.0) / alpha)
+                continue
             for at in range(first, last):
                 k = groups[_U(at)]
                 count = counts[_U(at)] if k != own[i] else max(counts[_U(at)] - taken, 0.0)
                 if scoring == COMPLEMENT:
                     total = totals[term] - taken
                     scores[i, kind, _U(k)] += value * np.log((total + alpha) / (max(total - count, 0.0) + alpha))
-                elif scoring == URN and value != 1:
-                    scores[i, kind, _U(k)] += _urn_gain(count, alpha, value)
                 else:
-                    scores[i, kind, _U(k)] += value * (gains[_U(at)] if k != own[i] else np.log1p(count / alpha))
+                    scores[i, kind, _U(k)] += _urn_gain(count, alpha, value)
 
 
 @kernel

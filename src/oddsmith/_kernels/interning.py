@@ -13,8 +13,10 @@ from numba.extending import intrinsic
 
 from oddsmith._arrays import Bytes, Codes, Indices, Keys
 from oddsmith._kernels.compiler import inlined, kernel
+from oddsmith._kernels.lanes import prefetch
 
 PADDING = 8
+_AHEAD = 32
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFFFFFF)
@@ -68,11 +70,18 @@ def probe(
 
     An unknown span gets -1, or with `add` a new entry; the caller has made room for every span.
     """
-    mask = np.uint64(len(slots) - 1)
-    for i in range(len(starts)):
+    mask, count = np.uint64(len(slots) - 1), len(starts)
+    # The hashes wait in `found`, so that the slots of later spans, and then their entries, can be fetched early.
+    for i in range(count):
+        found[i] = _hash(text, starts[i], ends[i], span_tags[i])
+    for i in range(count):
+        if i + _AHEAD < count:
+            prefetch(slots, np.uint32(found[i + _AHEAD]) & mask)
+            soon = slots[np.uint32(found[i + _AHEAD // 2]) & mask] & _LOW
+            prefetch(offsets, soon - _ONE)
+            prefetch(tags, soon - _ONE)
         start, end, tag = starts[i], ends[i], span_tags[i]
-        length = end - start
-        hashed = _hash(text, start, end, tag)
+        length, hashed = end - start, np.uint64(np.uint32(found[i]))
         at = hashed & mask
         entry = -1
         while entry < 0 and slots[at] != 0:

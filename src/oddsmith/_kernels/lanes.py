@@ -54,6 +54,21 @@ address: Callable[..., Any] = intrinsic(_address)
 """A pointer to an array's numbers. It does not keep the array alive, so take it only of a kernel's arguments."""
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        place = builder.gep(context.make_array(array)(context, builder, operands[0]).data, [operands[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(place, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), emit
+
+
+prefetch: Callable[..., Any] = intrinsic(_prefetch)
+"""Start to bring an item of a contiguous array into the cache. An index out of range does no harm."""
+
+
 @_instruction(_POINTER, _POINTER, types.intp)
 def after(builder: Any, pointer: Any, count: Any) -> Any:
     return builder.gep(pointer, [count])
