@@ -301,3 +301,10 @@ def test_profiles_and_filled_labels_agree_with_pandas(penguins):
 def test_spare_centres_are_no_near_tie():
     model = od.KMeans(range(1, 5)).fit([[1], [1], [4], [4]])
     assert [c.k for c in model.comparison_ if c.chosen or c.near_tie] == [2]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_cluster_of_a_grid_gets_one_centre(seed):
+    rng, grid = np.random.default_rng(seed), 6.0 * np.indices((10, 10)).reshape(2, -1).T
+    model = od.KMeans(100, n_init=4, random_state=seed).fit(grid.repeat(30, axis=0) + rng.normal(size=(3000, 2)))
+    assert len(set(model.predict(grid))) == 100

@@ -16,6 +16,7 @@ from oddsmith._models.kmeans.silhouettes import SAMPLE_ROWS, Candidate, choose
 from oddsmith._parallel import map_ordered
 from oddsmith._progress import task
 
+_LEAST_GAIN = 1e-4
 _START_ROWS = 20_000
 _START_ROWS_A_CLUSTER = 100
 
@@ -85,12 +86,30 @@ class Search:
         pool = self._pool(size)
         seed = pool.plus_plus if self.init == "k-means++" else pool.at_random
         starts = map_ordered(lambda own: seed(size, own), rng.spawn(self.n_init if size > 1 else 1))
-        tried = Climber.held(Cloud(pool.points, pool.weights), pool.mean).lloyd(starts, self.max_iter, self.tol)
+        climber = Climber.held(Cloud(pool.points, pool.weights), pool.mean)
+        tried = climber.lloyd(starts, self.max_iter, self.tol)
+        if len(starts) > 1:
+            tried = self._repaired(tried, climber, pool, rng)
         if len(pool.points) < self.climber.n_rows or self.batch_size is not None:
             fit = self._finish(tried.parameters, rng)
             record = replace(tried.convergence, history=fit.convergence.history, stop=fit.convergence.stop)
             tried = replace(fit, convergence=record)
         return replace(tried, parameters=self._largest_first(tried.parameters))
+
+    def _repaired(self, fit: Fit[Floats], climber: Climber, pool: Pool, rng: np.random.Generator) -> Fit[Floats]:
+        """With many clusters every start tends to give one of them two centres, and two of them one. Swaps undo that.
+
+        A swap that helps counts as one more start.
+        """
+        for _ in range(self.n_init):
+            other = climber.lloyd([pool.swapped(fit.parameters, rng)], self.max_iter, self.tol)
+            before, after = fit.convergence, other.convergence
+            if after.history[-1] <= before.history[-1] * (1 - _LEAST_GAIN):
+                break
+            fit = replace(
+                other, convergence=replace(after, n_starts=before.n_starts + 1, n_finished=before.n_finished + 1)
+            )
+        return fit
 
     def _finish(self, start: Floats, rng: np.random.Generator) -> Fit[Floats]:
         if self.batch_size is None:

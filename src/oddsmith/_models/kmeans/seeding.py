@@ -7,6 +7,7 @@ import numpy as np
 
 from oddsmith._arrays import Floats, Indices
 from oddsmith._models.kmeans.points import Points
+from oddsmith._parallel import blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,19 @@ class Pool:
             best = int((left <= left.min() * (1 + 1e-10)).argmax())
             centres[k], squares = candidates[best], after[:, best]
         return centres
+
+    def swapped(self, centres: Floats, rng: np.random.Generator) -> Floats:
+        """Move the centre that would be missed least to a row of the cluster that fits worst."""
+        labels, least, second = np.empty(len(self.points), np.intp), *np.empty((2, len(self.points)))
+        for rows in blocks(len(labels), (1 << 20) // len(centres)):
+            squares = self.points[rows].distances(centres)
+            labels[rows], (least[rows], second[rows]) = squares.argmin(axis=1), np.partition(squares, 1)[:, :2].T
+        errors, losses = (np.bincount(labels, self.weights * own, len(centres)) for own in (least, second - least))
+        errors[spare := losses.argmin()] = 0
+        moved, masses = centres.copy(), self.weights * least * (labels == errors.argmax())
+        if masses.any():
+            moved[spare] = self.points.filled(self._draw(masses, rng.random(1)), self.mean)[0]
+        return moved
 
     def at_random(self, n_clusters: int, rng: np.random.Generator) -> Floats:
         """Return rows drawn by weight alone. One that is drawn twice leaves a cluster to be refilled."""
