@@ -60,7 +60,7 @@ def from_events(
     if ids is not None:
         owners, ids = _as_met(owners, ids, rows)
     if time is not None:
-        rows = _sorted_by(rows, np.unique(times[rows], return_inverse=True)[1])
+        rows = rows[np.argsort(times[rows], kind="stable")]
     rows = _sorted_by(rows, owners[rows])
     lengths = np.bincount(owners[rows], minlength=1 if ids is None else len(ids))
     steps = table.select(columns)

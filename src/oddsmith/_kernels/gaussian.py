@@ -5,6 +5,9 @@ import numpy as np
 from oddsmith._arrays import Codes, Floats
 from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
 
+_SPARE = 8
+"""Lines of a tile that lay a power of two apart would compete for the same sets of the cache."""
+
 
 @vector_kernel
 def count_infinite(values: Floats) -> int:
@@ -15,20 +18,15 @@ def count_infinite(values: Floats) -> int:
 
 
 @inlined
-def _weighted_gap(values: Floats, shares: Floats, count: int, origin: float) -> float:
-    total = 0.0
-    for i in range(count):
-        total += shares[i] * (values[i] - origin)
-    return total
-
-
-@inlined
-def _weighted_squares(values: Floats, shares: Floats, count: int, origin: float) -> float:
-    total = 0.0
+def _weighted_gaps(values: Floats, shares: Floats, count: int, origin: float) -> tuple[float, float]:
+    """Return the weighted sums of the gaps from the origin, and of their squares."""
+    first, second = 0.0, 0.0
     for i in range(count):
         gap = values[i] - origin
-        total += shares[i] * gap * gap
-    return total
+        weighted = shares[i] * gap
+        first += weighted
+        second += weighted * gap
+    return first, second
 
 
 @kernel
@@ -50,10 +48,10 @@ def add_moments(values: Floats, groups: Codes, shares: Floats, weight: Floats, m
 
 @vector_kernel
 def add_soft_moments(values: Floats, shares: Floats, weight: Floats, mean: Floats, scatter: Floats) -> None:
-    """The same for (n, K) shares: two passes over each transposed tile, which is then merged by Chan's formula."""
+    """The same for (n, K) shares: each transposed tile is summed apart, and merged by Chan's formula."""
     size = 256
-    columns, owns, masked = np.empty((values.shape[1], size)), np.empty((shares.shape[1], size)), np.empty(size)
-    seen, totals = np.empty(size), np.empty(shares.shape[1])
+    columns, owns = np.empty((values.shape[1], size + _SPARE)), np.empty((shares.shape[1], size + _SPARE))
+    masked, seen, totals = np.empty(size), np.empty(size), np.empty(shares.shape[1])
     for first in range(0, values.shape[0], size):
         count = min(size, values.shape[0] - first)
         tile, tile_shares = values[first : first + count], shares[first : first + count]
@@ -85,9 +83,13 @@ def add_soft_moments(values: Floats, shares: Floats, weight: Floats, mean: Float
                     # Measuring from a value that counts keeps a constant column's mean exact.
                     before = weight[k, j]
                     origin = mean[k, j] if before > 1e-3 * added else x[own[:count].argmax()]
-                    centre = origin + _weighted_gap(x, own, count, origin) / added
+                    offset, squares = _weighted_gaps(x, own, count, origin)
+                    centre, excess = origin + offset / added, offset * (offset / added)
+                    if excess > 0.5 * squares:
+                        # The origin was far off, and taking the excess from the squares would cancel their digits.
+                        squares, excess = _weighted_gaps(x, own, count, centre)[1], 0.0
                     gap, part = centre - mean[k, j], added / (before + added)
-                    scatter[k, j] += _weighted_squares(x, own, count, centre) + before * part * gap * gap
+                    scatter[k, j] += squares - excess + before * part * gap * gap
                     mean[k, j] = mean[k, j] + part * gap if part < 0.5 else centre - before / (before + added) * gap
                     weight[k, j] += added
 
@@ -96,7 +98,7 @@ def add_soft_moments(values: Floats, shares: Floats, weight: Floats, mean: Float
 def add_log_density(values: Floats, mean: Floats, curvature: Floats, peak: Floats, out: Floats) -> None:
     """out[i, k] += the sum over observed j of peak[k, j] - curvature[k, j] * (values[i, j] - mean[k, j])^2."""
     size = 128
-    columns = np.empty((values.shape[1], size))
+    columns = np.empty((values.shape[1], size + _SPARE))
     total = np.empty(size)
     # Rows are transposed in small tiles, so that the inner loop is long and contiguous whatever d and K are.
     for first in range(0, values.shape[0], size):

@@ -199,7 +199,7 @@ def _given(folds: Any, examples: Examples, source: Source, groups: Codes | None)
         for rows in pair:
             if rows.ndim != 1 or rows.dtype.kind not in "iu" or not ((rows >= 0) & (rows < len(places))).all():
                 raise OptionError(f"fold {number} must hold two lists of row positions from 0 to {len(places) - 1}")
-        train, test = (np.sort(kept[kept >= 0]) for kept in (places[rows] for rows in pair))
+        train, test = (np.sort(kept[kept >= 0], kind="stable") for kept in (places[rows] for rows in pair))
         if not len(train) or not len(test):
             raise OptionError(f"fold {number} has no rows to {'test' if len(train) else 'learn from'}")
         if np.bincount(np.concatenate([train, test])).max() > 1:

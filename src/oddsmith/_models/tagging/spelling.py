@@ -7,6 +7,7 @@ new words resemble.
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -67,8 +68,9 @@ class Spelling:
     def _clues_of(self, words: pa.LargeStringArray, *, add: bool) -> Codes:
         """Return the numbers of each word's clues, in the order that `guess_tags` takes, or -1."""
         strings = words.to_pylist()
-        shapes = np.fromiter(map(_shape, strings), np.int32, len(strings))[:, None]
-        plain = [word.casefold() if word.isalpha() else _DIGIT.sub("0", word.casefold()) for word in strings]
+        shapes, plain = _shapes(strings)[:, None], list(map(str.casefold, strings))
+        for i in np.flatnonzero(shapes // 3 % 2).tolist():
+            plain[i] = _DIGIT.sub("0", plain[i])
         text = untagged_vocabulary(pa.array(plain, pa.large_string()))
         letters = np.flatnonzero(text.data & 0xC0 != 0x80)
         borders = np.searchsorted(letters, text.offsets)[:, None]
@@ -82,10 +84,21 @@ class Spelling:
         return clues
 
 
-def _shape(word: str) -> int:
-    """Return a number for the word's use of capitals, and for whether it has digits, letters and hyphens."""
-    case = 0 if word == word.lower() else 1 if word.isupper() and len(word) > 1 else 2
-    if word.isalpha():
-        return case
-    has_digit, has_letter = any(map(str.isdigit, word)), any(map(str.isalpha, word))
-    return case + 3 * (has_digit + 2 * (not has_letter) + 4 * (has_letter and "-" in word))
+@cache
+def _traits(point: int) -> int:
+    c = chr(point)
+    traits = c != c.lower(), c.islower() or (c.istitle() and not c.isupper()), c.isdigit(), c.isalpha(), c == "-"
+    return sum(trait << bit for bit, trait in enumerate(traits))
+
+
+def _shapes(words: list[str]) -> Codes:
+    """Return a number for each word's use of capitals, and for whether it has digits, letters and hyphens."""
+    lengths = np.fromiter(map(len, words), np.int64, len(words))
+    points, places = np.unique(
+        np.frombuffer(" ".join([*words, ""]).encode("utf-32-le"), np.uint32), return_inverse=True
+    )
+    traits = np.fromiter(map(_traits, points.tolist()), np.int32, len(points))[places]
+    found = np.bitwise_or.reduceat(traits, np.cumsum(lengths + 1) - lengths - 1)
+    capital, small, digit, letter, hyphen = (found >> bit & 1 for bit in range(5))
+    case = capital * (1 + (small | (lengths == 1)))
+    return (case + 3 * (digit + 2 * (1 - letter) + 4 * (letter & hyphen))).astype(np.int32)
