@@ -62,7 +62,7 @@ def _gaussian(covariance: str, columns: int, iterations: int, target: float) -> 
         np.testing.assert_allclose(model.means_, peer.means_[np.argsort(-peer.weights_)], atol=1e-7)
 
     work = f"Gaussian mixture, {covariance}, 2e5 x {columns}, K = {COMPONENTS}, {iterations} iterations"
-    return Contest(work, "`GaussianMixture`", target, ours, theirs, same, 2)
+    return Contest(work, "`GaussianMixture`", target, ours, theirs, same, 4)
 
 
 class _StartedClasses(StepMix):

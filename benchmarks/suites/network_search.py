@@ -46,7 +46,7 @@ def _contests(name):
             lambda: od.BayesianNetwork().fit(rows).edges_,
             lambda search=search: search(rows),
             as_good,
-            repeats=1,
+            repeats=3,
         )
 
 
