@@ -1,5 +1,7 @@
 """`estimate` on experiments: controls, verdicts, revenue, exposure and partial pooling."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,6 +84,15 @@ def test_a_planned_split_is_what_the_arms_are_tested_against(run):
     assert "'old' has 9,020 trials and 'new' has 980, against 8,000 and 2,000" in run(*command, "old=80%,new=20%").err
     assert "none for 'new'" in run(*command, "old=1").err
     assert "such as A=90,B=10" in run(*command, "90,10").err
+
+
+def test_daily_totals_over_an_exposure_are_not_taken_for_an_even_split():
+    days = pd.DataFrame({"arm": ["old", "new"] * 30, "hours": [900, 100] * 30, "clicks": [90, 11] * 30})
+    plan = {"exposure": "hours", "allocation": {"old": 90, "new": 10}}
+    with warnings.catch_warnings(action="error"):
+        od.estimate(days, "clicks", "arm", **plan)
+    with pytest.warns(od.OddsmithWarning, match="planned split"):
+        od.estimate(days[1:], "clicks", "arm", **plan)
 
 
 def test_totals_and_fractional_weights_are_not_taken_for_rows_in_silence():

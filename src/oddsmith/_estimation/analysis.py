@@ -124,9 +124,12 @@ def _planned_shares(sample: ColumnSample, allocation: Mapping[str, Any]) -> Floa
 
 
 def _check_split(sample: ColumnSample, column: str, allocation: Mapping[str, Any] | None) -> None:
-    """Warn of a sample ratio mismatch. Rows of totals over an exposure do not show how many were assigned."""
+    """Warn of a sample ratio mismatch."""
     sizes = sample.sizes if sample.trials is None else sample.sums(sample.trials)
     expected = sizes.sum() * (1 / len(sizes) if allocation is None else _planned_shares(sample, allocation))
+    if sample.exposure is not None and np.ptp(sizes) == 0 < np.ptp(expected):
+        note("the split is not checked: every arm has as many rows, so they look like totals over the exposure")
+        return
     if len(sizes) < 2 or not sizes.any() or stats.chisquare(sizes, expected).pvalue >= _SPLIT_ALARM:
         return
     noun = "rows" if sample.trials is None else "trials"
