@@ -223,15 +223,15 @@ def _conditional_forecast(state: HMMState, sequences: Sequences, steps: int) -> 
         found.append(tracker._forecast(steps, frame.take(future[:steps])) if n_planned else tracker.forecast(steps))
     normals = {
         name: NormalMixtures(
-            *map(np.vstack, zip(*(np.broadcast_arrays(*own.normals[name]) for own in found), strict=True))
+            *map(np.vstack, zip(*(np.broadcast_arrays(*own._normals[name]) for own in found), strict=True))
         )
-        for name in found[0].normals
+        for name in found[0]._normals
     }
     return forecast_from(state.emissions, np.vstack([own.states for own in found]), normals)
 
 
 def _intervals(state: HMMState, forecast: Forecast, level: float | None) -> dict[str, Floats]:
-    if level is not None and not (forecast.normals or forecast.amounts):
+    if level is not None and not (forecast._normals or forecast._amounts):
         raise OptionError("--interval needs a Gaussian column, an amount or a regression, and the model has none")
     if level is None and not any(regressions(state.emissions.fitted)):
         return {}

@@ -78,26 +78,24 @@ class Forecast:
         means: (steps,) the expected value of each column of numbers, counts or flags.
         sds: (steps,) the standard deviation about it, which allows for not knowing the state.
         probabilities: (steps,) the probability of each symbol, for each column of symbols.
-        normals: For Gaussian and regression columns, the `weights`, `means` and `variances` of a mixture of normals.
-        amounts: For columns of the skewed families, the mixture of the states' distributions.
     """
 
     states: Floats
     means: dict[str, Floats]
     sds: dict[str, Floats]
     probabilities: dict[str, dict[Label, Floats]]
-    normals: dict[str, NormalMixtures] = field(default_factory=dict, repr=False)
-    amounts: dict[str, AmountMixtures] = field(default_factory=dict, repr=False)
+    _normals: dict[str, NormalMixtures] = field(default_factory=dict, repr=False)
+    _amounts: dict[str, AmountMixtures] = field(default_factory=dict, repr=False)
 
     def interval(self, level: float = 0.95) -> dict[str, Floats]:
-        """Return the (steps, 2) ends of a central prediction interval, for each column in `normals` or `amounts`.
+        """Return the (steps, 2) ends of a central prediction interval, for each Gaussian, amount or regression.
 
         It takes the fitted parameters as known. With lags it is exact for two steps, and then very nearly so.
         """
         tail = (1 - number("level", level, 0.0, 1.0, strict=True)) / 2
         return {
             name: np.column_stack([mixtures.quantile(tail), mixtures.quantile(1 - tail)])
-            for name, mixtures in (self.normals | self.amounts).items()
+            for name, mixtures in (self._normals | self._amounts).items()
         }
 
 

@@ -353,7 +353,7 @@ class HMMPresenter(SequencePresenter[HMM]):
                 name = names[find_column(str(column), names)]
             values = Columns(read.steps, state.schema, np.array([state.schema.names.index(name)])).numbers()
             series = name, values[-_MOST_DRAWN_STEPS:, 0], future.means[name], future.sds[name]
-            is_normal = name in future.normals
+            is_normal = name in future._normals
         return StateTimeline(
             self._state_labels, read.steps.n_rows, path.astype(np.int64), future.states, series, is_normal
         )
