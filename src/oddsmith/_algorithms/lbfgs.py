@@ -23,6 +23,7 @@ ARMIJO = 1e-4
 ROUNDING = 1e-13
 """Relative changes of a summed loss that are smaller than this may be noise."""
 MOST_TRIALS = 40
+PATIENCE = 5
 
 
 class Stop(Enum):
@@ -178,7 +179,6 @@ def minimise(
     l1: float | Floats = 0.0,
     max_iter: int = 1000,
     tol: float = 1e-6,
-    patience: int = 5,
     gradient_tol: float = 0.0,
     memory: int = 8,
     first_step: float | None = None,
@@ -192,8 +192,7 @@ def minimise(
         start: The first weights, which are not changed.
         l1: One strength, or one for each weight.
         max_iter: The most iterations.
-        tol: Stop when `patience` iterations together lower the loss by less than this share of it; 0 never does.
-        patience: See `tol`.
+        tol: Stop when `PATIENCE` iterations together lower the loss by less than this share of it; 0 never does.
         gradient_tol: Stop when no part of the (sub)gradient is larger than this.
         memory: How many past steps shape the next.
         first_step: The inverse curvature to assume at first. By default the first step has length 1.
@@ -217,7 +216,7 @@ def minimise(
     while stop is None:
         if norm <= gradient_tol:
             stop = Stop.GRADIENT
-        elif len(history) > patience and history[-1 - patience] - history[-1] < tol * abs(history[-1]):
+        elif len(history) > PATIENCE and history[-1 - PATIENCE] - history[-1] < tol * abs(history[-1]):
             stop = Stop.PLATEAU
         elif len(history) > max_iter:
             stop = Stop.ITERATIONS

@@ -1,4 +1,4 @@
-"""Short names for the array types in annotations."""
+"""Short names for the array types in annotations, and the layout in which kernels take their rows."""
 
 from typing import TypeAlias
 
@@ -12,3 +12,10 @@ Indices: TypeAlias = NDArray[np.int64]
 Keys: TypeAlias = NDArray[np.uint64]
 Bytes: TypeAlias = NDArray[np.uint8]
 Flags: TypeAlias = NDArray[np.bool_]
+
+
+def read_only(values: Floats) -> Floats:
+    """Return a contiguous, read-only view. Numba would compile a kernel again for any other layout."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view

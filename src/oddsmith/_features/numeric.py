@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from oddsmith._base.arrays import Flags, Floats, Indices
+from oddsmith._base.arrays import Flags, Floats, Indices, read_only
 from oddsmith._base.records import require, saved
 from oddsmith._base.threads import map_ordered
 from oddsmith._data.blocks import Columns
@@ -168,10 +168,8 @@ class NumericEncoder(Encoder):
     def expand(self, batch: Floats) -> Floats:
         if len(self.owners) == len(self.columns) and not np.isnan(np.min(batch, initial=0.0)):
             return batch
-        values = np.ascontiguousarray(batch).view()
         features = np.empty((len(batch), len(self.owners)))
-        values.flags.writeable = False
-        clip_to_ranges(values, self.owners, self.lows, self.highs, self.means, features)
+        clip_to_ranges(read_only(batch), self.owners, self.lows, self.highs, self.means, features)
         return features
 
     def may_be_unknown(self, total: float) -> Flags:

@@ -1,5 +1,6 @@
 """What all fitted models have in common: one immutable state, from which every fitted attribute is read."""
 
+from collections.abc import Collection
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from oddsmith._base.display import html_of
 from oddsmith._base.errors import OddsmithError
+from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.frames import Frame
 from oddsmith._data.schema import Schema
 from oddsmith._models.assignment import with_family_options
@@ -99,6 +101,14 @@ class TableEstimator(Estimator[TableStateT]):
     def kinds_(self) -> dict[str, str]:
         """How each column is read: "number", "category", "flag", "date", "text", or "id" for one left out."""
         return {name: kind.value for name, kind in zip(self._schema.names, self._schema.kinds, strict=True)}
+
+    def _left_out(self, constant: Collection[int]) -> dict[str, str]:
+        """Return `left_out_`, given the positions of the columns that never varied."""
+        return {
+            name: "id" if kind is Kind.ID else "constant"
+            for j, (name, kind) in enumerate(zip(self._schema.names, self._schema.kinds, strict=True))
+            if kind is Kind.ID or j in constant
+        }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -33,6 +33,12 @@ def number_rows(codes: Codes) -> tuple[Indices, int]:
     return _ranks(keys, span)
 
 
+def equal_rows(codes: Codes) -> list[Indices]:
+    """Return the positions of each set of equal rows, with the sets in sorted order."""
+    numbers, _ = number_rows(codes)
+    return np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
+
+
 def _ranks(keys: Indices, span: int) -> tuple[Indices, int]:
     if span <= 4 * len(keys):
         seen = np.cumsum(np.bincount(keys, minlength=span) > 0)

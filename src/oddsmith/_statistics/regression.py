@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from oddsmith._base.arrays import Flags, Floats, Indices
+from oddsmith._base.arrays import Flags, Floats, Indices, read_only
 from oddsmith._base.errors import LimitError, MagnitudeError
 from oddsmith._base.records import require, saved
 from oddsmith._kernels.covariance import add_expected_scatter, add_scatter
@@ -39,13 +39,6 @@ class RegressionRows:
     def complete(self) -> Flags:
         return ~np.isnan(np.einsum("nj->n", self.values))
 
-    @property
-    def read_only(self) -> Floats:
-        """The values in the one layout that the kernels are compiled for."""
-        values = np.ascontiguousarray(self.values).view()
-        values.flags.writeable = False
-        return values
-
 
 def _scatter(rows: RegressionRows, membership: Membership) -> Scatter:
     n_groups = membership.n_groups
@@ -59,13 +52,13 @@ def _scatter(rows: RegressionRows, membership: Membership) -> Scatter:
     mean = np.zeros((n_groups, d))
     if not (membership.is_soft and complete.any()):
         products = np.zeros((n_groups, d, d))
-        add_scatter(rows.read_only, membership.groups, weights, weight, mean, products)
+        add_scatter(read_only(rows.values), membership.groups, weights, weight, mean, products)
         return Scatter(weight, mean, mirrored(products))
     # Measuring from a row keeps a constant column's mean exact, and its scatter zero.
     origin = np.tile(rows.values[complete.argmax()], (n_groups, 1))
     products = np.zeros((n_groups, *[d + -d % 4] * 2))
     precision = np.tile(np.eye(d), (n_groups, 1, 1))
-    add_expected_scatter(rows.read_only, weights, origin, np.ones(d), precision, weight, mean, products)
+    add_expected_scatter(read_only(rows.values), weights, origin, np.ones(d), precision, weight, mean, products)
     return Scatter(weight, origin + mean, mirrored(products[:, :d, :d]))
 
 

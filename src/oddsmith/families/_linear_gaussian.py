@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import gammaln
 
-from oddsmith._base.arrays import Codes, Flags, Floats, Indices
+from oddsmith._base.arrays import Codes, Flags, Floats, Indices, read_only
 from oddsmith._base.errors import OptionError, counted, listing, quote, warn
 from oddsmith._base.options import switch, whole
 from oddsmith._base.records import saved
@@ -170,7 +170,7 @@ class LinearGaussianDensity(ColumnDensity):
             super().add_log_density(batch, out)
         else:
             mean, slopes, curvature, peak = self._kernel_arguments
-            add_log_density(batch.read_only, mean, slopes, curvature, peak, out)
+            add_log_density(read_only(batch.values), mean, slopes, curvature, peak, out)
 
     def _posterior(self, mean: Floats, kappa: Floats) -> NormalInverseGammaParams:
         return NormalInverseGammaParams(mean, kappa, self.freedom / 2, self.freedom * self.variance / 2)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 import pyarrow as pa
 
-from oddsmith._base.arrays import Codes, Floats
+from oddsmith._base.arrays import Codes, Floats, read_only
 from oddsmith._base.options import choice
 from oddsmith._base.records import saved
 from oddsmith._base.threads import blocks
@@ -47,12 +47,6 @@ class _Residuals(NamedTuple):
         return np.einsum("nkj,nkj->nk", self.whitened, self.whitened)
 
 
-def _read_only(batch: Floats) -> Floats:
-    values = np.ascontiguousarray(batch).view()
-    values.flags.writeable = False
-    return values
-
-
 def expected_scatter(estimates: GaussianEstimates, batch: Floats, responsibilities: Floats) -> Scatter:
     """Return the moments that rows with (n, K) responsibilities are expected to have, given their observed cells."""
     n_groups, d = estimates.mean.shape
@@ -61,7 +55,7 @@ def expected_scatter(estimates: GaussianEstimates, batch: Floats, responsibiliti
     products = np.zeros((n_groups, *[d + -d % 4] * 2))
     live = estimates.prior.live.astype(np.float64)
     add_expected_scatter(
-        _read_only(batch), responsibilities, estimates.mean, live, estimates.precision, weight, shift, products
+        read_only(batch), responsibilities, estimates.mean, live, estimates.precision, weight, shift, products
     )
     return Scatter(weight, estimates.mean + shift, mirrored(products[:, :d, :d]) * live * live[:, None])
 
@@ -120,7 +114,7 @@ class JointGaussianDensity(ColumnDensity):
         values = batch.clip(estimates.prior.mean - reach, estimates.prior.mean + reach)
         residuals = np.empty((len(batch), *estimates.mean.shape))
         gains = np.empty((len(batch), len(estimates.mean)))
-        impute_residuals(_read_only(values), estimates.mean, self._live, estimates.precision, residuals, gains)
+        impute_residuals(read_only(values), estimates.mean, self._live, estimates.precision, residuals, gains)
         whitened = (residuals.swapaxes(0, 1) @ estimates.whitener.swapaxes(1, 2)).swapaxes(0, 1)
         missing = np.isnan(batch)
         log_det = estimates.log_det + missing.sum(axis=1, keepdims=True) * _LOG_TAU - 2 * gains
@@ -144,10 +138,10 @@ class JointGaussianDensity(ColumnDensity):
                 peak, penalty = self._scores(rows, rows.distance, self.estimates.kappa, self.estimates.freedom)
                 out[part] += self.weight * (peak - penalty)
         elif self.weight == 1:
-            add_joint_log_density(_read_only(batch), *self._kernel_arguments, out)
+            add_joint_log_density(read_only(batch), *self._kernel_arguments, out)
         elif self.weight:
             scores = np.zeros_like(out)
-            add_joint_log_density(_read_only(batch), *self._kernel_arguments, scores)
+            add_joint_log_density(read_only(batch), *self._kernel_arguments, scores)
             out += self.weight * scores
 
     def by_column(self, batch: Floats) -> Floats:

@@ -29,7 +29,7 @@ from oddsmith.information._refinement import refined_bins
 
 MOST_PAIRED_COLUMNS = 1_000
 MOST_PAIRED_CELLS = 20_000_000_000
-"""InformationScorer times rows."""
+"""Pairs times rows."""
 REDUNDANT_SHARE = 0.75
 _SIGNIFICANCE = 0.01
 _BIT = math.log(2)

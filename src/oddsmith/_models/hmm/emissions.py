@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,8 @@ from oddsmith._data.predictors import Past
 from oddsmith._data.schema import Schema
 from oddsmith._data.sequences.container import Sequences, one_column
 from oddsmith._data.sequences.splitting import character_of
-from oddsmith._models.cells import format_cell
 from oddsmith._models.hmm.distributions import VALUE, GivenDensity, SymbolDensity
-from oddsmith._models.latent.emissions import Emissions, take_rows
+from oddsmith._models.latent.emissions import Emissions, parameters_by_column, take_rows
 from oddsmith._models.product import Product
 from oddsmith.families import Categorical, Family
 from oddsmith.families._amounts import AmountDensity, AmountFamily
@@ -246,12 +245,7 @@ class HMMEmissions:
 
     def parameters(self, top: int) -> dict[str, dict[str, Floats]]:
         """Return (K,) values by column and name."""
-        schema = self.schema
-        found: dict[str, dict[str, Floats]] = {}
-        for columns, density in self._blocks:
-            for one in density.parameters(partial(format_cell, schema, columns), top):
-                found.setdefault(schema.names[columns[one.column]], {})[one.name] = one.estimate.copy()
-        return {name: found[name] for name in schema.names if name in found}
+        return parameters_by_column(self.schema, self._blocks, top)
 
     def gaussian(self) -> tuple[Floats, Floats]:
         """Return the (K, d) means and (K, d, d) covariances of the Gaussian columns, or raise AttributeError."""

@@ -13,7 +13,6 @@ from oddsmith._base.arrays import Codes, Floats
 from oddsmith._base.errors import DataError, LimitError, OptionError, warn
 from oddsmith._base.options import choice, generator, number, whole
 from oddsmith._base.threads import threads
-from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.frames import Frame
 from oddsmith._data.labels import Label, as_labels
 from oddsmith._data.predictors import Past
@@ -280,9 +279,7 @@ class HMM(FittedByEM[HMMState], TableEstimator[HMMState]):
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that play no part, each with the reason: "id" (or ignored, or a date) or "constant"."""
-        unused = self._fitted.emissions.unused
-        columns = enumerate(zip(self._schema.names, self._schema.kinds, strict=True))
-        return {n: "id" if k is Kind.ID else "constant" for j, (n, k) in columns if k is Kind.ID or j in unused}
+        return self._left_out(self._fitted.emissions.unused)
 
     def odds_ratios(self) -> dict[str, Floats]:
         """Return, for each term of the covariates, the (K, K) factor that one unit of it applies to the odds.

@@ -16,7 +16,7 @@ from oddsmith._data.frames import Frame
 from oddsmith._data.schema import Schema
 from oddsmith._data.states import kind_of, to_states
 from oddsmith._models.joint.state import JointState
-from oddsmith._statistics.contingency import Axes, Contingency, number_rows
+from oddsmith._statistics.contingency import Axes, Contingency, equal_rows, number_rows
 
 
 def event_probability(table: Contingency, event: Event) -> float:
@@ -38,8 +38,7 @@ def distribution(joint: JointState, table: Contingency, axes: Axes, *, zeros: bo
 
 def strata(joint: JointState, table: Contingency, given: Axes) -> Iterator[tuple[Any, Contingency]]:
     """Yield the states of `given` that occur, each with its own cells."""
-    numbers, _ = number_rows(table.cells[:, list(given)])
-    for rows in np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1]):
+    for rows in equal_rows(table.cells[:, list(given)]):
         yield _key(joint, given, table.cells[rows[0], list(given)].tolist()), table.where(rows)
 
 
@@ -118,10 +117,8 @@ def log_likelihood(joint: JointState, frame: Frame) -> float:
         schema = replace(schema, conventions=own.conventions, periods_are_dates=own.periods_are_dates)
     frame = schema.align(frame, "JointTable")
     codes = np.column_stack([_codes(frame, j, variable) for j, variable in enumerate(joint.variables)])
-    patterns, _ = number_rows((codes < 0).astype(np.int32))
-    order = np.argsort(patterns, kind="stable")
     logs = np.empty(len(codes))
-    for rows in np.split(order, np.flatnonzero(np.diff(patterns[order])) + 1):
+    for rows in equal_rows((codes < 0).astype(np.int32)):
         axes = np.flatnonzero(codes[rows[0]] >= 0)
         table = joint.table.where(joint.cells[:, axes].min(axis=1, initial=0) == 0)
         if not len(table.weights):

@@ -11,7 +11,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from oddsmith._base.arrays import Codes, Floats
 from oddsmith._base.options import whole
 from oddsmith._base.threads import threads
-from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.conversion import as_frame
 from oddsmith._data.dataset import Dataset
 from oddsmith._data.frames import Frame
@@ -210,9 +209,7 @@ class KMeans(
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that play no part, each with its reason: "id" (or ignored), or "constant" (or empty)."""
-        names = self._schema.names
-        kinds = self._schema.kinds
-        return {names[j]: "id" if kinds[j] is Kind.ID else "constant" for j in sorted(self._unused)}
+        return self._left_out(self._unused)
 
 
 def _is_in_parts(X: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith._algorithms.lbfgs import Stop
-from oddsmith._base.arrays import Flags, Floats, Indices
+from oddsmith._base.arrays import Flags, Floats, Indices, read_only
 from oddsmith._base.errors import DataError, LimitError, counted, listing, quote, warn
 from oddsmith._base.records import require, saved
 from oddsmith._base.resuming import saving_loops
@@ -117,8 +117,7 @@ def _moments(predictors: Predictors, schema: Schema, part: tuple[Frame, Floats])
     # Reading the rows for the fit will give any warnings.
     with capturing_messages():
         values = predictors.read(schema.align(frame, "the model"), schema)
-    both = np.hstack([values, np.isnan(values)])
-    both.flags.writeable = False
+    both = read_only(np.hstack([values, np.isnan(values)]))
     return Moments.of(both, Membership.hard(np.zeros(len(weights), np.int32), weights, 1))
 
 

@@ -1,6 +1,6 @@
 """K distributions over the rows of a table: they score rows for the E-step, and are refitted in the M-step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +13,9 @@ from oddsmith._base.records import require, saved
 from oddsmith._data.batches import Levels
 from oddsmith._data.blocks import Columns
 from oddsmith._data.frames import Frame
+from oddsmith._data.schema import Schema
 from oddsmith._features.one_hot import note_unseen
+from oddsmith._models.cells import format_cell
 from oddsmith._models.latent.profiles import Profile, profiles
 from oddsmith._models.product import Product
 from oddsmith._parts.base import Parts, Whole
@@ -27,6 +29,17 @@ from oddsmith.families._density import Density
 
 def take_rows(batches: Sequence[Any], rows: slice | Indices) -> list[Any]:
     return [batch[rows] for batch in batches]
+
+
+def parameters_by_column(
+    schema: Schema, blocks: Iterable[tuple[Indices, Density]], top: int
+) -> dict[str, dict[str, Floats]]:
+    """Return the (K,) estimates by column and name, from each density and the columns that it covers."""
+    found: dict[str, dict[str, Floats]] = {}
+    for columns, density in blocks:
+        for one in density.parameters(partial(format_cell, schema, columns), top):
+            found.setdefault(schema.names[columns[one.column]], {})[one.name] = one.estimate.copy()
+    return {name: found[name] for name in schema.names if name in found}
 
 
 def merged(parts: Sequence[Sequence[Statistics]]) -> tuple[Statistics, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from oddsmith._base.arrays import Codes, Flags, Floats, Indices
+from oddsmith._base.arrays import Codes, Flags, Floats, Indices, read_only
 from oddsmith._base.threads import blocks, map_ordered
 from oddsmith._data.batches import csr_parts, take_rows, with_values
 from oddsmith._data.labels import Labels
@@ -44,19 +44,12 @@ class LazyFeatures:
     shape: tuple[int, int]
 
     def __getitem__(self, rows: slice | Indices) -> Floats:
-        return _read_only(self.expand(self.columns[rows]))
-
-
-def _read_only(values: Floats) -> Floats:
-    """Return the one layout that the kernels are compiled for."""
-    view = np.ascontiguousarray(values).view()
-    view.flags.writeable = False
-    return view
+        return read_only(self.expand(self.columns[rows]))
 
 
 def _beside(first: Floats | LazyFeatures, others: Sequence[Floats]) -> Floats | LazyFeatures:
     if not isinstance(first, LazyFeatures):
-        return _read_only(np.hstack([first, *others]) if others else first)
+        return read_only(np.hstack([first, *others]) if others else first)
     if not others:
         return first
     width = first.columns.shape[1]

@@ -13,7 +13,6 @@ from oddsmith._base.arrays import Floats, Indices
 from oddsmith._base.errors import DataError, LimitError, OptionError, listing, quote
 from oddsmith._base.options import number, whole
 from oddsmith._base.threads import threads
-from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.dataset import Dataset
 from oddsmith._data.labels import Label
 from oddsmith._data.partitions import by_partition
@@ -319,7 +318,10 @@ class LogisticRegression(Classifier[LogisticState]):
 
     @property
     def forms_(self) -> dict[str, str]:
-        """How each column enters: "line", "curve", "indicators", "counts", "tf-idf" or "tf-idf with ratios"."""
+        """How each column enters the model.
+
+        A form is "line", "curve", "steps", "indicators", "vector", "counts", "tf-idf" or "tf-idf with ratios".
+        """
         state = self._fitted
         # A date's first encoder is its timeline; the later ones are its calendar parts.
         forms = {j: e.form(place) for e in state.encoders[::-1] for place, j in enumerate(e.columns.tolist())}
@@ -329,12 +331,7 @@ class LogisticRegression(Classifier[LogisticState]):
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that play no part, each with the reason: "id" (or ignored) or "constant"."""
-        kinds = self._schema.kinds
-        return {
-            name: "id" if kinds[j] is Kind.ID else "constant"
-            for j, name in enumerate(self._schema.names)
-            if kinds[j] is Kind.ID or j in self._additive.unused
-        }
+        return self._left_out(self._additive.unused)
 
     @property
     def n_parameters_(self) -> int:

@@ -12,16 +12,15 @@ from oddsmith._base.arrays import Floats, Indices
 from oddsmith._base.errors import OptionError, counted, warn
 from oddsmith._base.options import choice, generator, whole
 from oddsmith._base.threads import threads
-from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.conversion import as_frame
 from oddsmith._data.frames import Frame
 from oddsmith._data.labels import as_weights
 from oddsmith._data.partitions import by_partition, summed
 from oddsmith._models.assignment import Choices
-from oddsmith._models.cells import format_cell
 from oddsmith._models.datasets import WeightedRows, weighted_rows
 from oddsmith._models.estimator import TableEstimator
 from oddsmith._models.iterative import FittedByEM
+from oddsmith._models.latent.emissions import parameters_by_column
 from oddsmith._models.latent.imputation import imputed
 from oddsmith._models.latent.initialisation import given_membership
 from oddsmith._models.latent.intervals import ParameterInterval, Wanted, as_wanted, intervals
@@ -263,11 +262,8 @@ class Mixture(DensityMixin, FittedByEM[MixtureState], TableEstimator[MixtureStat
     def parameters(self, *, top: int = 20) -> dict[str, dict[str, Floats]]:
         """Return the (K,) estimates by column and name, such as "sd", "rate" or "P(red)"; of many values, the `top`."""
         emissions = self._components.emissions
-        found = dict[str, dict[str, Floats]]()
-        for block, density in zip(emissions.product.blocks, emissions.densities, strict=True):
-            for one in density.parameters(partial(format_cell, self._schema, block.columns), whole("top", top)):
-                found.setdefault(self._schema.names[block.columns[one.column]], {})[one.name] = one.estimate.copy()
-        return {name: found[name] for name in self._schema.names if name in found}
+        columns = (block.columns for block in emissions.product.blocks)
+        return parameters_by_column(self._schema, zip(columns, emissions.densities, strict=True), whole("top", top))
 
     def intervals(self, level: float = 0.95) -> list[ParameterInterval]:
         """Return the shares, odds ratios and `parameters` with confidence intervals. It needs `standard_errors`."""
@@ -321,8 +317,7 @@ class Mixture(DensityMixin, FittedByEM[MixtureState], TableEstimator[MixtureStat
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that play no part, each with the reason: "id" (or ignored) or "constant"."""
-        columns = enumerate(zip(self._schema.names, self._schema.kinds, strict=True))
-        return {n: "id" if k is Kind.ID else "constant" for j, (n, k) in columns if k is Kind.ID or j in self._unused}
+        return self._left_out(self._unused)
 
 
 def _given(init: Any, sample_weight: Any, rows: WeightedRows, ks: Sequence[int]) -> Membership:

@@ -15,7 +15,6 @@ from oddsmith._base.errors import DataError, OptionError, warn
 from oddsmith._base.options import generator, number, switch, whole
 from oddsmith._base.progress import task
 from oddsmith._base.threads import map_ordered, threads
-from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.dataset import Dataset
 from oddsmith._data.frames import Frame
 from oddsmith._data.labels import Label, Labels
@@ -371,13 +370,7 @@ class NaiveBayes(Classifier[NaiveBayesState]):
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that play no part, each with the reason: "id" (or ignored) or "constant"."""
-        reasons = {}
-        for j, (name, kind) in enumerate(zip(self._schema.names, self._schema.kinds, strict=True)):
-            if kind is Kind.ID:
-                reasons[name] = "id"
-            elif j in self._fitted.counts.constant:
-                reasons[name] = "constant"
-        return reasons
+        return self._left_out(self._fitted.counts.constant)
 
     @property
     def class_prior_(self) -> Floats:

@@ -124,9 +124,8 @@ def posterior(graph: Graph, variables: tuple[int, ...], evidence: NetworkEvidenc
     check_answer(graph, variables)
     elimination = _Elimination(graph, evidence.with_free(graph, variables))
     propagation = elimination.run(elimination.order(variables, variables))
-    return propagation.posterior.reshape([graph.cells([j]) for j in variables]), elimination.log_probability(
-        propagation
-    )
+    shape = [graph.cells([j]) for j in variables]
+    return propagation.posterior.reshape(shape), elimination.log_probability(propagation)
 
 
 def marginals(graph: Graph, evidence: NetworkEvidence) -> tuple[list[Floats], float]:

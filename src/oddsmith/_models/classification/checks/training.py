@@ -1,4 +1,4 @@
-"""What settles a warning, as a flag of the command line or as an argument in Python."""
+"""The checks of training data: which rows they look at, in what order they run, and what they say."""
 
 import shlex
 from collections.abc import Collection, Sequence

@@ -13,7 +13,7 @@ from oddsmith._base.arrays import Flags, Floats, Indices
 from oddsmith._base.threads import blocks
 from oddsmith._data.events import Event, comparisons, holds
 from oddsmith._models.network.graph import Graph
-from oddsmith._statistics.contingency import number_rows
+from oddsmith._statistics.contingency import equal_rows
 
 _QUANTILES = {"median": 0.5, "low": 0.025, "high": 0.975}
 _CELLS_A_BLOCK = 1 << 22
@@ -53,8 +53,7 @@ class Posterior:
     def groups(self, by: Sequence[int]) -> Iterator[tuple[list[int], "Posterior"]]:
         """Yield each possible configuration of some categories, and the posterior given it."""
         codes = self.mean[:, [self.variables.index(j) for j in by]].astype(np.int32)
-        numbers, _ = number_rows(codes)
-        for members in np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1]):
+        for members in equal_rows(codes):
             if self.weights[members].any():
                 yield codes[members[0]].tolist(), self.where(members)
 

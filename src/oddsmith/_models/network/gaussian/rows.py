@@ -14,7 +14,7 @@ from oddsmith._base.errors import LimitError, listing
 from oddsmith._base.threads import blocks
 from oddsmith._models.network.gaussian.conditioning import Conditioning
 from oddsmith._models.network.graph import Graph
-from oddsmith._statistics.contingency import number_rows
+from oddsmith._statistics.contingency import equal_rows
 
 MOST_ROW_CONFIGURATIONS = 1 << 16
 _CELLS_A_BLOCK = 1 << 22
@@ -36,8 +36,7 @@ class _RowMixtures:
 
 def _mixtures(graph: Graph, rows: Floats, about: Sequence[int]) -> Iterator[_RowMixtures]:
     known = ~np.isnan(rows)
-    patterns, _ = number_rows(np.packbits(known, axis=1).astype(np.int32))
-    for alike in np.split(np.argsort(patterns, kind="stable"), np.bincount(patterns).cumsum()[:-1]):
+    for alike in equal_rows(np.packbits(known, axis=1).astype(np.int32)):
         seen = set(np.flatnonzero(known[alike[0]]).tolist())
         conditioning = Conditioning.of(graph, about, seen)
         categories = sorted(graph.ancestors([*about, *seen]) - graph.numeric)
