@@ -1,5 +1,6 @@
 """Exported SQL, run in the three engines and compared with the model."""
 
+import io
 import sqlite3
 import sys
 from contextlib import closing
@@ -220,6 +221,22 @@ def test_the_command_prints_only_the_query_and_checks_it(run, birds, penguins, t
     refused = run("export", "m.odds", "--to", "sql", "--dialect", "postgres", "--check", penguins)
     assert refused.status == 2
     assert "postgresql:// address" in refused.err
+
+
+def test_a_printed_query_is_utf_8_in_a_pipe_and_harmless_on_a_terminal(run, tmp_path, monkeypatch):
+    model = od.NaiveBayes(calibrate=False).fit({"city\x1b[31m": ["Zürich", "Łódź"] * 5}, ["a", "b"] * 5)
+    od.save(model, tmp_path / "m.odds")
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", "backslashreplace")
+    monkeypatch.setattr(sys, "stdout", stream)
+    run("export", "m.odds", "--to", "sql", "-o", "-")
+    assert stream.buffer.getvalue().decode() == od.export(model, "sql")
+
+    start = stream.buffer.tell()
+    monkeypatch.setattr(stream, "isatty", lambda: True)
+    run("export", "m.odds", "--to", "sql")
+    shown = stream.buffer.getvalue()[start:]
+    assert rb"city\x1b[31m" in shown
+    assert b"\x1b" not in shown
 
 
 def test_a_database_is_checked_where_it_is(run, birds, postgres, tmp_path):

@@ -81,6 +81,8 @@ def export(
         "--html": ("html", html),
     }
     options = _options_of(to, {ExportFormat.SQL: sql_flags, ExportFormat.SCORECARD: card_flags})
+    if str(output) == "-":
+        output = None
     if to is ExportFormat.ONNX and output is None:
         raise OptionError("an ONNX model is a binary file; name it with -o FILE, such as -o model.onnx")
     refuse_overwriting(output, [model, *(check or ())])
@@ -106,13 +108,23 @@ def export(
     if as_json:
         say_json(result if output else result | {to: exported})
     elif output is None:
-        sys.stdout.write(exported)
+        _print_query(exported)
         if agreement:
             print(agreement, file=sys.stderr)
     else:
         if agreement:
             say(str(agreement))
         say(f"Saved {output}")
+
+
+def _print_query(query: str) -> None:
+    """SQL has no escapes for a name, so a terminal is shown ours. Anything else gets UTF-8, whatever the locale."""
+    from oddsmith._cli.terminal import say_blocks
+
+    if sys.stdout.isatty():
+        say_blocks(query.removesuffix("\n").split("\n"))
+    else:
+        sys.stdout.buffer.write(query.encode())
 
 
 def _export_scorecard(
