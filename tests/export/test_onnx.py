@@ -121,3 +121,13 @@ def test_the_command_writes_and_checks_the_graph(run, penguins, tmp_path):
     assert check["rows"] == 344
     assert check["largest_difference"] < 1e-9
     assert (tmp_path / "m.onnx").read_bytes() == od.export(od.load(tmp_path / "m.odds"), "onnx")
+
+
+def test_numeric_markers_are_missing_among_numbers_and_not_among_dates(tmp_path):
+    days = np.random.default_rng(0).integers(9_000, 10_100, 100)
+    lines = [f"{day / 100},{np.datetime64(int(day), 'D')},{day > 9_500}" for day in days]
+    (tmp_path / "a.csv").write_text("\n".join(["depth,seen,late", *lines]))
+    table = od.read(tmp_path / "a.csv", missing="9999,-1e30")
+    model = od.NaiveBayes(calibrate=False).fit(table.drop_columns("late"), table["late"])
+    day_9999 = pa.array([9_999 * 86_400_000] * 3, pa.timestamp("ms"))
+    assert_agrees(model, pa.table({"depth": [-1e30, 9_999, 95], "seen": day_9999}))

@@ -56,9 +56,7 @@ def _target(model: TableModel) -> Target:
 
 
 def _needed(model: Any) -> list[int]:
-    kinds = model._schema.kinds
-    unused = set(model._additive.unused if hasattr(model, "_additive") else model._unused)
-    return [j for j, kind in enumerate(kinds) if kind is not Kind.ID and j not in unused]
+    return model._schema.needed(set(model._additive.unused if hasattr(model, "_additive") else model._unused))
 
 
 def _only_text_column(model: TableModel) -> int | None:

@@ -16,13 +16,14 @@ import pyarrow as pa
 from oddsmith._base.arrays import Codes, Flags, Floats
 from oddsmith._base.errors import DataError, OptionError, listing, quote
 from oddsmith._base.records import require, saved
+from oddsmith._data.columns.cells import PLAIN_NUMBER
 from oddsmith._data.columns.levels import FLAG_LABELS
 from oddsmith._data.labels import Label
 from oddsmith._data.names import find_column
 
 MISSING_STATE = "(missing)"
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(PLAIN_NUMBER)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9:.]+)?")
 
 

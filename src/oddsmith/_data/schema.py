@@ -43,6 +43,13 @@ class Schema:
         """Return the columns of these kinds."""
         return np.flatnonzero([kind in kinds for kind in self.kinds])
 
+    def convention(self, column: int) -> Convention:
+        return self.conventions[column] if self.conventions else Convention()
+
+    def needed(self, unused: Collection[int]) -> list[int]:
+        """Return the columns that new data must have."""
+        return [j for j, kind in enumerate(self.kinds) if kind is not Kind.ID and j not in unused]
+
     def align(self, frame: Frame, model: str, unused: Collection[int] = ()) -> Frame:
         """Return these columns in this order, to be read as in training. Ids and `unused` columns may be absent."""
         return self.recall(self._matched(frame, model, unused))
@@ -80,7 +87,7 @@ class Schema:
     def remark_on_units(self, other: "Schema", this: str, that: str) -> None:
         """Warn of the columns that two models, which are to be merged, learnt in different units."""
         for name, own, at in zip(self.names, self.conventions, match_columns(self.names, other.names), strict=False):
-            unit = other.conventions[at].unit if other.conventions and at is not None else None
+            unit = None if at is None else other.convention(at).unit
             if own.unit is None or unit is None or is_same_unit(own.unit, unit):
                 continue
             if (own.unit and unit) or "%" in (own.unit, unit):
@@ -94,16 +101,12 @@ class Schema:
         positions = match_columns(self.names, frame.names)
         if not self.named and None in positions:
             return self._by_position(frame, model, unused)
-        absent = [j for j, at in enumerate(positions) if at is None and self._needs(j, unused)]
-        if absent:
+        if None in positions and (absent := [j for j in self.needed(unused) if positions[j] is None]):
             raise DataError(
                 f"the data lacks {listing(self.names[j] for j in absent)}, which the model uses; its columns are "
                 f"{listing(frame.names, 30)}. Add an empty column for values that are not known"
             )
         return self._arrange(frame, positions)
-
-    def _needs(self, column: int, unused: Collection[int]) -> bool:
-        return self.kinds[column] is not Kind.ID and column not in unused
 
     def _by_position(self, frame: Frame, model: str, unused: Collection[int]) -> Frame:
         width = len(frame.names)
@@ -111,7 +114,7 @@ class Schema:
             return frame
         if isinstance(frame, Table) and self.named:
             # A list of strings serves a model that uses one text column of a wider table.
-            needed = [j for j in range(len(self.names)) if self._needs(j, unused)]
+            needed = self.needed(unused)
             if width == 1 == len(needed):
                 return self._arrange(frame, [0 if j in needed else None for j in range(len(self.names))])
         names = f": {listing(self.names)}" if self.named else ""

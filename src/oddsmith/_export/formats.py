@@ -1,7 +1,7 @@
 """`export`, and the formats that it can write.
 
-A format is a module of this package with two functions. `write(model, **options)` returns the export, and
-`check(model, X, **options)` runs it on the rows and returns an `Agreement`.
+A format is a module of this package, whose `write(model, **options)` returns the export. For SQL and ONNX,
+`check(model, X, **options)` runs it on the rows and returns an `Agreement`; a scorecard has `measure`.
 """
 
 import inspect

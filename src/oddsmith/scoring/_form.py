@@ -64,8 +64,7 @@ class ScoringForm:
     @property
     def needed(self) -> list[int]:
         """The columns that new data must have."""
-        unused = set(self.unused.tolist())
-        return [j for j, kind in enumerate(self.schema.kinds) if kind is not Kind.ID and j not in unused]
+        return self.schema.needed(set(self.unused.tolist()))
 
     @property
     def only_text(self) -> int | None:
@@ -77,6 +76,14 @@ class ScoringForm:
     def is_plain(self) -> bool:
         """Whether the terms say everything, so that the full model is not needed."""
         return not any(isinstance(term, OpaqueTerm) for term in self.terms)
+
+    @property
+    def suits_log_odds(self) -> bool:
+        """Whether one score can stand for the classes: there are two, and nothing makes one impossible."""
+        views = [view for term in self.terms if isinstance(term, BagTerm) for view in term.views]
+        # The values are copied first, since another thread may be adding a cached property.
+        fields = (field for holder in (self, *self.terms, *views) for field in list(vars(holder).values()))
+        return len(self.bias) == 2 and all(np.isfinite(own).all() for own in fields if isinstance(own, np.ndarray))
 
     def plain_terms(self, user: str) -> Sequence[PlainTerm]:
         """Return the terms, or name the columns that `user`, such as "SQL", cannot score."""
@@ -136,5 +143,5 @@ class ScoringForm:
         for term in self.terms:
             term.check(n_classes)
             if isinstance(term, VectorTerm):
-                lengths = [self.schema.conventions[j].length for j in term.columns if self.schema.conventions]
+                lengths = [self.schema.convention(j).length for j in term.columns]
                 require(lengths == [len(term.origin)], "a term's vectors have another length than its column's")

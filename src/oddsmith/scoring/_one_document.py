@@ -64,13 +64,7 @@ def _can_be_dense(term: BagTerm) -> bool:
 
 
 def _bag(term: BagTerm, classes: Callable[[Floats], Any]) -> Callable[[Entries], Any]:
-    words = np.arange(len(term.tags)).repeat(np.diff(term.indptr))
-    by_view = []
-    for view in term.views:
-        stored = np.tile(view.absent, (len(term.tags), 1))
-        stored[words, term.classes] = view.gains
-        by_view.append(classes(stored + view.floor))
-    gains = np.stack(by_view, axis=1)
+    gains = np.stack([classes(term.dense_gains(view)) for view in term.views], axis=1)
     offsets = classes(term.offsets)
     kept = None if term.kept is None or term.kept.all() else term.kept.tolist()
 

@@ -58,7 +58,7 @@ class RowScorer:
         self._names = form.schema.names
         self._needed = frozenset(self._names[j] for j in form.needed)
         self._readers = cell_readers(form.schema)
-        self._is_binary = len(self._classes) == 2 and all(np.isfinite(form.bias)) and all(map(_is_finite, terms))
+        self._is_binary = form.suits_log_odds
         self._slots: dict[tuple[int, Way], int] = {}
         self._bias = self._scores(form.bias)
         self._parts = [self._compiled(term) for term in terms]
@@ -130,13 +130,8 @@ class RowScorer:
         match term:
             case LookupTerm():
                 return self._lookup(term)
-            case PiecewiseTerm():
-                return self._piecewise(term.reader, list(map(term.pieces, range(len(term.columns)))))
-            case LinearTerm(reader=NumberReader() as reader):
-                lines = zip(
-                    term.origins[:, None], term.values[:, None], term.slopes[:, None], term.missing, strict=True
-                )
-                return self._piecewise(reader, [Pieces(np.zeros(0), *line) for line in lines])
+            case PiecewiseTerm(reader=reader) | LinearTerm(reader=NumberReader() as reader):
+                return self._piecewise(reader, list(map(term.pieces, range(len(term.columns)))))
             case TrendTerm() if self._is_binary:
                 return self._binary_trend(term)
             case VectorTerm():
@@ -316,13 +311,6 @@ def _counts(reader: CountReader, cells: Floats) -> Floats:
 
 def _ends(ranges: Floats | None, j: int) -> list[float]:
     return [-math.inf, math.inf] if ranges is None else ranges[:, j].tolist()
-
-
-def _is_finite(term: PlainTerm) -> bool:
-    """Return whether no value can rule a class out, which log odds could not tell from ruling both out."""
-    holders = [term, *term.views] if isinstance(term, BagTerm) else [term]
-    fields = (field for holder in holders for field in list(vars(holder).values()))
-    return all(np.isfinite(field).all() for field in fields if isinstance(field, np.ndarray))
 
 
 def _calendar_label(reader: CellReader, part: str, value: Any) -> str:

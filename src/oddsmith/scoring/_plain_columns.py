@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith._base.arrays import Codes, Floats, Indices
-from oddsmith._data.columns.cells import Convention, Origin
+from oddsmith._data.columns.cells import Origin
 from oddsmith._data.columns.single_cells import CellReader, UnusualCell, is_null, spelled
 from oddsmith._data.frames import Table
 from oddsmith._data.schema import Schema
@@ -29,7 +29,7 @@ _PLAIN_TYPES = (pa.null(), pa.bool_(), pa.float64(), pa.string(), pa.large_strin
 
 
 def cell_readers(schema: Schema) -> list[CellReader]:
-    return list(map(CellReader, schema.kinds, schema.conventions or [Convention()] * len(schema.kinds)))
+    return [CellReader(kind, schema.convention(j)) for j, kind in enumerate(schema.kinds)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

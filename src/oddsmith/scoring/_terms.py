@@ -93,6 +93,10 @@ class LinearTerm(_OneReader[NumberReader | CountReader]):
         """(K,) the score of a row that lies at the origins."""
         return self.values.sum(axis=0)
 
+    def pieces(self, j: int) -> "Pieces":
+        own = slice(j, j + 1)
+        return Pieces(np.zeros(0), self.origins[own], self.values[own], self.slopes[own], self.missing[j])
+
     def by_column(self, values: Floats) -> Floats:
         gaps = (values - self.origins)[:, :, None]
         return np.where(np.isnan(gaps), self.missing, self.values + self.slopes * gaps)

@@ -163,6 +163,12 @@ class BagTerm:
         found = self.reader.read(parsed)
         return found if isinstance(found, FoundWords) else FoundWords.of_counts(found)
 
+    def dense_gains(self, view: BagView) -> Floats:
+        """Return the (V, K) gain plus floor of every word, stored or not."""
+        gains = np.tile(view.absent, (len(self.tags), 1))
+        gains[np.arange(len(gains)).repeat(np.diff(self.indptr)), self.classes] = view.gains
+        return gains + view.floor
+
     def weighted(self, found: FoundWords) -> tuple[list[Floats], Floats]:
         """Return each found word's count * factor in each view, and its count / max(L, shortest)."""
         counts = found.counts if self.kept is None else found.counts * self.kept[found.entries]

@@ -1,5 +1,7 @@
 """One column as the user gave it, and what is known of where it came from."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -11,8 +13,16 @@ from oddsmith._base.records import require, saved
 
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
 """The usual markers in text files."""
+PLAIN_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+"""A pattern that Python and RE2 read alike."""
+
 LONGEST_VECTOR = 16_384
 _SAMPLE_ROWS = 2_000
+
+
+def numeric_markers(markers: Iterable[str]) -> list[float]:
+    """Return the markers that are numbers, such as -999. They stand for a missing value in a typed column too."""
+    return [float(marker) for marker in markers if re.fullmatch(PLAIN_NUMBER, marker)]
 
 
 @saved("convention")

@@ -1,6 +1,5 @@
 """Reading a column as numbers, however people and spreadsheets spell them."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from oddsmith._base.arrays import Flags, Floats
 from oddsmith._base.errors import DataError, counted, diverting, quote, warn
 from oddsmith._data.columns.arrow_types import as_ordinals
-from oddsmith._data.columns.cells import Cells, Convention, Spelling
+from oddsmith._data.columns.cells import PLAIN_NUMBER, Cells, Convention, Spelling, numeric_markers
 from oddsmith._data.columns.decimal_marks import (
     INFINITE,
     MINUS,
@@ -33,7 +32,7 @@ from oddsmith._data.columns.distinct import (
 from oddsmith._data.columns.durations import CLOCK_UNIT, to_seconds
 from oddsmith._data.columns.units import CURRENCY, GAP, Amounts, strip_units
 
-_PLAIN = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+_PLAIN = f"^{PLAIN_NUMBER}$"
 _LIKE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 _FEW_ROWS = 200
 """Enough to show that a column is of plain numbers, and few enough to cost nothing in a wide table."""
@@ -186,7 +185,7 @@ def _from_typed(values: pa.Array, missing: frozenset[str]) -> Floats:
         # Arrow's direct cast can miss the nearest float by one unit.
         values = values.cast(pa.large_string())
     numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    codes = [float(marker) for marker in missing if re.match(_PLAIN, marker)]
+    codes = numeric_markers(missing)
     return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith._base.arrays import Floats
-from oddsmith._data.columns.cells import Convention
+from oddsmith._data.columns.cells import Convention, numeric_markers
 from oddsmith._data.columns.distinct import MARKERS, PADDING
 from oddsmith._data.columns.durations import CLOCK_UNIT
 from oddsmith._data.columns.kinds import Kind
@@ -53,7 +53,7 @@ class CellReader:
 
     @cached_property
     def _missing_numbers(self) -> frozenset[float]:
-        return frozenset(float(marker) for marker in self.missing if _PLAIN.fullmatch(marker))
+        return frozenset(numeric_markers(self.missing))
 
     @cached_property
     def takes_numbers_as_they_are(self) -> bool:

@@ -6,13 +6,12 @@ import pyarrow.compute as pc
 
 from oddsmith._base.arrays import Floats, Indices
 from oddsmith._base.errors import DataError, LimitError, counted, quote, warn
-from oddsmith._data.columns.cells import LONGEST_VECTOR, MISSING, Cells
+from oddsmith._data.columns.cells import LONGEST_VECTOR, MISSING, PLAIN_NUMBER, Cells
 from oddsmith._data.columns.distinct import PADDING, as_strings, cell_at, is_list, is_string, matches
 
 _LARGEST = 1e100
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _GAP = r"(?i:nan|null|none)"
-_ITEM = rf"(?:{_NUMBER}|{_GAP})"
+_ITEM = rf"(?:{PLAIN_NUMBER}|{_GAP})"
 _BRACKETED = rf"^\[\s*{_ITEM}(?:[\s,]+{_ITEM})+\s*\]$"
 _SPACED = rf"^{_ITEM}(?: +{_ITEM}){{3,}}$"
 _USUAL_SHARE = 0.9

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith._base.arrays import Floats
 from oddsmith._base.errors import DataError, quote, warn
-from oddsmith._data.columns.cells import Convention
+from oddsmith._data.columns.cells import numeric_markers
 from oddsmith._data.columns.dates import PARTS
 from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.columns.levels import FLAG_LABELS
@@ -24,7 +24,6 @@ _DESCRIPTIONS = {
     Kind.FLAG: "Yes or no, true or false, 1 or 0, or an empty string for missing",
 }
 _SPACE = r"[\s\v\pZ]"
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)")
 _MOST_PATTERN_CHARACTERS = 200_000
 """RE2 refuses a pattern whose program passes 8 MB."""
 _LAST_SECOND = 1e15
@@ -56,19 +55,16 @@ class GraphInputs:
             self._inputs[column] = graph.input(name, not is_numeric(kind), description)
         self.zeros = next(iter(self._inputs.values())).op("Shape").op("ConstantOfShape").as_double()
 
-    def _convention(self, column: int) -> Convention:
-        return self._schema.conventions[column] if self._schema.conventions else Convention()
-
     def number(self, column: int) -> Tensor:
         """Read a number, a date, or a flag as 0 or 1. A missing cell is NaN."""
         if column not in self._inputs:
             return self.zeros + np.nan
         if column not in self._numbers:
-            if is_numeric(self._schema.kinds[column]):
-                x = self._inputs[column]
-                for marker in filter(_NUMBER.fullmatch, self._convention(column).missing):
-                    x = x.op("Equal", float(marker)).where(np.nan, x)
-            else:
+            x = self._inputs[column]
+            if self._schema.kinds[column] is Kind.NUMBER:
+                for marker in numeric_markers(self._schema.convention(column).missing):
+                    x = x.op("Equal", marker).where(np.nan, x)
+            elif self._schema.kinds[column] is not Kind.DATE:
                 x = self.label(column, ["no", "yes", ""]).lines_of([0, 1, np.nan, np.inf])
             self.refusals.append(x.op("Abs") > np.finfo(np.float64).max)
             self._numbers[column] = x
@@ -120,7 +116,7 @@ class GraphInputs:
             raise DataError(f"ONNX cannot read column {quote(self._schema.names[column])} both as numbers and labels")
         key = column, tuple(labels), any_case
         if key not in self._labels:
-            convention = self._convention(column)
+            convention = self._schema.convention(column)
             markers = [marker for marker in convention.missing if marker not in convention.words]
             is_missing = _matches(self._inputs[column], map(_literal, ["", *markers]))
             self._labels[key] = is_missing.where(missing, self._present_label(column, labels, any_case))

@@ -142,8 +142,7 @@ def _factor(factor: RampFactor | LabelFactor, inputs: GraphInputs) -> Tensor:
 def _counts(term: BagTerm, inputs: GraphInputs) -> Iterator[Tensor]:
     """A multinomial over columns of counts."""
     assert isinstance(term.reader, CountReader)
-    n_columns = len(term.columns)
-    first, *others = (inputs.restricted(term.reader, j) for j in range(n_columns))
+    first, *others = (inputs.restricted(term.reader, j) for j in range(len(term.columns)))
     cells = first.op("Concat", *others, axis=1)
     counts = cells.is_nan().where(0, cells) * (1 if term.kept is None else term.kept)
     length = counts.row_sums()
@@ -152,9 +151,7 @@ def _counts(term: BagTerm, inputs: GraphInputs) -> Iterator[Tensor]:
         size = 1 + length.op("Max", view.shortest[0])
         whole, root, mean = view.weights[0]
         amounts = counts * (whole + root / size.op("Sqrt") + mean / size)
-        gains = np.tile(view.absent, (n_columns, 1))
-        gains[np.repeat(np.arange(n_columns), np.diff(term.indptr)), term.classes] = view.gains
-        gains += view.floor
+        gains = term.dense_gains(view)
         is_impossible = np.isneginf(gains)
         scores = amounts.op("MatMul", np.where(is_impossible, 0, gains))
         yield (amounts.op("MatMul", is_impossible) > 0).where(-np.inf, scores) if is_impossible.any() else scores

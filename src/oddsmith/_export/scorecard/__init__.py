@@ -123,12 +123,6 @@ def write(model: Classifier[Any], **options: Any) -> pa.Table:
     return build(model, **options).table()
 
 
-def check(model: Classifier[Any], X: Any, **options: Any) -> CardAgreement:
-    with capturing_messages():
-        card = build(model, **options)
-    return measure(card, model, X)
-
-
 def measure(card: Scorecard, model: Classifier[Any], X: Any) -> CardAgreement:
     """Add up each row's points, and compare them with the model."""
     frame = model._align(X)

@@ -296,7 +296,7 @@ def _natural_order(label: str) -> tuple[list[Any], str]:
 
 def _spell(schema: Schema, column: int, has_fractions: bool, cut: float) -> str:
     """Write a cut with all of its digits, since a value on it must be found on the right side."""
-    unit = schema.conventions[column].unit if schema.conventions else None
+    unit = schema.convention(column).unit
     if schema.kinds[column] is Kind.DATE or unit == CLOCK_UNIT:
         text = format_cell(schema, np.array([column]), 0, cut)
         return f"{text} 00:00:00" if unit != CLOCK_UNIT and has_fractions and cut.is_integer() else text

@@ -105,9 +105,9 @@ def _path_of(table: object) -> list[str]:
 
 def _warn_of_spellings(form: ScoringForm) -> None:
     """Say where the training data was written in a way that the query cannot read, or could read in two ways."""
-    for j in form.needed if form.schema.conventions else ():
+    for j in form.needed:
         name = form.schema.names[j]
-        convention = form.schema.conventions[j]
+        convention = form.schema.convention(j)
         if convention.unit == "%":
             how = f"a number without the sign as a percentage if it is above {largest_fraction(convention.largest):g}"
             how += ", and else as a fraction"

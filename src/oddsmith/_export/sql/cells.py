@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 
 from oddsmith._base.arrays import Floats
-from oddsmith._data.columns.cells import Convention
+from oddsmith._data.columns.cells import PLAIN_NUMBER, numeric_markers
 from oddsmith._data.columns.dates import PARTS
 from oddsmith._data.columns.durations import CLOCK_UNIT
 from oddsmith._data.columns.kinds import Kind
@@ -22,7 +22,7 @@ from oddsmith._export.sql.steps import Names, Step
 from oddsmith.scoring._form import ScoringForm
 from oddsmith.scoring._readers import CountReader, LabelReader, NumberReader, loose_label
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(PLAIN_NUMBER)
 _MICROSECONDS_A_DAY = "864e8"
 _TINIEST = "1e-140"
 """The square of this, times a coefficient, is still a double."""
@@ -131,9 +131,6 @@ class CellSteps:
     def _input(self, column: int, role: str, expression: str) -> str:
         return self._defined(self._inputs, column, role, expression)
 
-    def _convention(self, column: int) -> Convention:
-        return self._schema.conventions[column] if self._schema.conventions else Convention()
-
     def _raw(self, column: int) -> str:
         if column not in self._needed:
             return "CAST(NULL AS TEXT)"
@@ -149,7 +146,7 @@ class CellSteps:
     def _spelling(self, column: int, labels: Sequence[str]) -> str:
         """Read a cell as `to_levels` does, as far as that can lead to one of these labels."""
         dialect = self._dialect
-        convention = self._convention(column)
+        convention = self._schema.convention(column)
         is_flag = self._schema.kinds[column] is Kind.FLAG
         text = self._text(column)
         branches = self._if_marker(column, [each for each in convention.missing if each not in convention.words], "''")
@@ -177,7 +174,7 @@ class CellSteps:
 
     def _amount(self, column: int) -> str:
         dialect = self._dialect
-        convention = self._convention(column)
+        convention = self._schema.convention(column)
         raw = self._raw(column)
         # PostgreSQL cannot cast a time to a number, even in a branch that is never taken.
         plain = dialect.to_number(self._text(column) if convention.unit == CLOCK_UNIT else raw)
@@ -189,13 +186,13 @@ class CellSteps:
             is_large = f"abs({value}) > {dialect.number(largest_fraction(convention.largest))}"
             value = f"{value} / {case([(f'{has_sign} OR {is_large}', '100')], '1')}"
         branches = self._if_marker(column, convention.missing, "NULL")
-        if codes := [dialect.number(float(marker)) for marker in convention.missing if _NUMBER.fullmatch(marker)]:
+        if codes := list(map(dialect.number, numeric_markers(convention.missing))):
             branches.append((among(plain, codes), "NULL"))
         return case(branches, self._or_unreadable(column, value))
 
     def _digits(self, column: int) -> str:
         """Read text without the unit and thousands separators that the column had in training, and with a point."""
-        convention = self._convention(column)
+        convention = self._schema.convention(column)
         separator = "." if convention.decimal == "," else ","
         text = self._text(column)
         digits = f"replace({text}, {self._dialect.string(convention.unit)}, '')" if convention.unit else text
@@ -206,7 +203,7 @@ class CellSteps:
         return self._defined(self._parsed, column, "digits", case([(total(misplaced, "OR"), "NULL")], digits))
 
     def _microseconds(self, column: int, role: str, text: str) -> str:
-        markers = self._if_marker(column, self._convention(column).missing, "NULL")
+        markers = self._if_marker(column, self._schema.convention(column).missing, "NULL")
         return self._defined(self._parsed, column, role, case(markers, self._dialect.to_microseconds(text)))
 
     def _days(self, column: int) -> str:
@@ -215,7 +212,7 @@ class CellSteps:
         whole = f"floor({ticks} / {_MICROSECONDS_A_DAY})"
         days = f"{whole}\n+ ({ticks} - {whole} * {_MICROSECONDS_A_DAY}) / {_MICROSECONDS_A_DAY}"
         return case(
-            self._if_marker(column, self._convention(column).missing, "NULL"), self._or_unreadable(column, days)
+            self._if_marker(column, self._schema.convention(column).missing, "NULL"), self._or_unreadable(column, days)
         )
 
     def _calendar_part(self, column: int, part: str) -> str:

@@ -11,7 +11,7 @@ from oddsmith._export.sql.cells import CellSteps
 from oddsmith._export.sql.dialects import LINE_BREAK_IN_NAME, Dialect, DuckDB, SQLite
 from oddsmith._export.sql.expressions import GROUP_SIZE, call, case, groups_of, indented, total
 from oddsmith._export.sql.steps import Names, Step, chained, select
-from oddsmith._export.sql.terms import Part, TermSteps, parts_by_columns, suits_log_odds
+from oddsmith._export.sql.terms import Part, TermSteps, parts_by_columns
 from oddsmith.scoring._form import ScoringForm
 from oddsmith.scoring._rules import Rule
 
@@ -41,7 +41,7 @@ def scoring_query(form: ScoringForm, rule: Rule | None, dialect: Dialect, source
     carried = [row] if isinstance(dialect, DuckDB) else []
     first = Step("constants", names, carried)
     padding = first.define("padding", dialect.padding())
-    log_odds = suits_log_odds(form)
+    log_odds = form.suits_log_odds
     steps, scores = _score_steps(form, dialect, names, row, padding, carried, log_odds)
     answers = AnswerSteps(form, rule, dialect, names, carried)
     wanted, results = zip(*answers.results(scores, log_odds), strict=True)

@@ -61,13 +61,6 @@ def parts_by_columns(form: ScoringForm) -> dict[tuple[int, ...], list[Part]]:
     return dict(sorted(parts.items(), key=lambda item: (len(item[0]), item[0])))
 
 
-def suits_log_odds(form: ScoringForm) -> bool:
-    """Return whether one score can stand for the classes: there are two, and nothing makes one impossible."""
-    holders = [form, *form.terms, *(view for term in form.terms if isinstance(term, BagTerm) for view in term.views)]
-    arrays = [value for holder in holders for value in vars(holder).values() if isinstance(value, np.ndarray)]
-    return len(form.bias) == 2 and not any(np.isinf(array).any() for array in arrays)
-
-
 class TermSteps:
     """Writes a part's score for each class, or with `log_odds` only the second class's less the first's."""
 
@@ -88,12 +81,8 @@ class TermSteps:
                 return self._table([(term.reader, j)], entries[:, None], term.scores[entries])
             case TableTerm():
                 return self._table([(axis, 0) for axis in term.axes], term.keys, term.scores)
-            case LinearTerm():
-                own = slice(j, j + 1)
-                pieces = term.origins[own], term.values[own], term.slopes[own]
-                return self._piecewise(term.reader, j, np.empty(0), *pieces, term.missing[j])
-            case PiecewiseTerm():
-                return self._piecewise(term.reader, j, *term.pieces(j))
+            case LinearTerm() | PiecewiseTerm():
+                return self._piecewise(term, j)
             case BellTerm():
                 return self._bell(term, j)
             case AmountTerm():
@@ -141,17 +130,10 @@ class TermSteps:
 
         return [branch(0, np.flatnonzero(values).tolist(), values) for values in by_score]
 
-    def _piecewise(
-        self,
-        reader: NumberReader | CountReader,
-        j: int,
-        cuts: Floats,
-        origins: Floats,
-        values: Floats,
-        slopes: Floats,
-        missing: Floats,
-    ) -> list[str]:
-        values, slopes, missing = map(self._by_score, (values, slopes, missing))
+    def _piecewise(self, term: LinearTerm | PiecewiseTerm, j: int) -> list[str]:
+        reader = term.reader
+        cuts, origins, *by_class = term.pieces(j)
+        values, slopes, missing = map(self._by_score, by_class)
         if not (values.any() or slopes.any() or missing.any()):
             return []
         if isinstance(reader, NumberReader) and reader.span is None and reader.limits is None and not slopes.any():
@@ -260,9 +242,7 @@ class TermSteps:
             size = f"(1 + {dialect.greatest}({length}, {dialect.double(view.shortest[0])}))"
             whole, root, mean = map(number, view.weights[0])
             factor = self._normalisers.define("count weight", f"{whole} + {root} / sqrt({size}) + {mean} / {size}")
-            gains = np.tile(view.absent, (len(term.columns), 1))
-            gains[np.repeat(np.arange(len(gains)), np.diff(term.indptr)), term.classes] = view.gains
-            for parts, own in zip(by_class, (gains + view.floor).T, strict=True):
+            for parts, own in zip(by_class, term.dense_gains(view).T, strict=True):
                 shares = [case([(f"{x} > 0", f"{number(own[j])} * {x}")], "0") for j, x in counts.items()]
                 parts.append(case([(f"{factor} > 0", f"{factor} * ({indented(total(shares))})")], "0"))
         return self._unless_missing(length, list(map(total, by_class)))
