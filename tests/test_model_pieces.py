@@ -64,7 +64,7 @@ def test_a_verb_makes_it(kind):
 @every_model
 def test_it_has_a_saved_fixture(kind):
     saved = set()
-    for path in (TESTS / "fixtures").glob("*.odds"):
+    for path in (TESTS / "fixtures").rglob("*.odds"):
         with zipfile.ZipFile(path) as archive:
             saved.add(json.loads(archive.read("model.json"))["model"])
     assert kind.__name__ in saved, "add the model to tests/test_saved_models.py, and run that file as a script"

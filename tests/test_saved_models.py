@@ -1,20 +1,30 @@
 """A model saved by a release opens, whole, in every later one.
 
-`python tests/test_saved_models.py` adds the fixtures that are missing. A released fixture is never written again.
+`fixtures` holds the files of format 1, and each later format has a folder in it. `python tests/test_saved_models.py`
+adds the files that the current format lacks. A released fixture is never written again.
 """
 
 import json
+import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse, stats
 
 import oddsmith as od
 from oddsmith import families as f
+from oddsmith._base.records import RECORDS
+from oddsmith._io.archive.migrations import FORMAT_VERSION
 from oddsmith._models.estimator import Estimator
 
 FIXTURES = Path(__file__).with_name("fixtures")
+CURRENT = FIXTURES / f"format-{FORMAT_VERSION}"
+every_fixture = pytest.mark.parametrize(
+    "path", sorted(FIXTURES.rglob("*.odds")), ids=lambda path: path.relative_to(FIXTURES).as_posix()
+)
 
 
 def _table(n=120):
@@ -68,6 +78,19 @@ NUMBERS = X[["height", "visits", "tries"]]
 VISITS = pd.DataFrame(
     {"who": _STEPS[:120] // 6, "when": _STEPS[:120] ** 1.2, "state": Y[_STEPS[:120] // 4 + _STEPS[:120] // 7]}
 )
+DIARY = pd.DataFrame(
+    {
+        "day": pd.date_range("2024-01-01", periods=120),
+        "remark": X["remark"].where(X["member"] | (_STEPS[:120] % 9 == 0), ""),
+    }
+)
+IS_QUIET = (DIARY["day"].dt.day_of_week >= 5) | (DIARY["remark"] == "")
+DOSES = pd.DataFrame(
+    {"age": 0.1, "dose": [0.9, np.nan, 5.0, -0.3], "mass": 0, "arm": ["drug", "drug", None, "placebo"]}
+)
+FEATURES = [[{"word": word, "length": len(word) / 4} for word in sentence] for sentence in SENTENCES]
+NOTES = ["Send it to Oslo today", "Lima is far", "We left for Oslo"]
+PLACES = [[(11, 15, "place")], [(0, 4, "place")], [(12, 16, "place")]]
 
 
 def classes(model):
@@ -76,6 +99,23 @@ def classes(model):
 
 def ragged(rows):
     return np.concatenate([np.asarray(row, float).ravel() for row in rows])
+
+
+def ruled(**options):
+    """Return how to fit a rule, and how to ask it for its probabilities and decisions."""
+
+    def ask(rule):
+        return np.c_[rule.predict_proba(NUMBERS), [decision == "in" for decision in rule.predict(NUMBERS)]]
+
+    return lambda: od.DecisionRule(od.NaiveBayes(), **options).fit(NUMBERS, np.where(X["member"], "in", "out")), ask
+
+
+def given(emissions, sequence):
+    """Return how to make an HMM from its parameters, and how to ask it about a sequence."""
+    return (
+        lambda: od.HMM.from_parameters(start=[0.6, 0.4], transitions=[[0.7, 0.3], [0.2, 0.8]], emissions=emissions),
+        lambda model: ragged(model.predict_proba([sequence])),
+    )
 
 
 MODELS = {
@@ -94,12 +134,34 @@ MODELS = {
         lambda: od.NaiveBayes().fit(CROSSED, [0, 1, 1, 0] * 50),
         lambda model: model.predict_proba(CROSSED[:4]),
     ),
+    "naive-bayes-calendar": (
+        lambda: od.NaiveBayes(KINDS).fit(DIARY, IS_QUIET),
+        lambda model: model.predict_proba(DIARY[:12]),
+    ),
+    "naive-bayes-many-classes": (
+        lambda: od.NaiveBayes(weight_kind="sampling").fit(_STEPS[:, None] / 7, _STEPS // 5, 1 + _STEPS % 3),
+        lambda model: model.predict_proba(_STEPS[:2, None] / 7),
+    ),
+    "naive-bayes-gaussian": (
+        lambda: od.NaiveBayes(f.Gaussian()).fit(NUMBERS, Y),
+        lambda model: model.predict_proba(NUMBERS[:12]),
+    ),
+    "logistic-calendar": (
+        lambda: od.LogisticRegression(KINDS).fit(DIARY, IS_QUIET),
+        lambda model: model.predict_proba(DIARY[:12]),
+    ),
+    "logistic-sparse": (
+        lambda: od.LogisticRegression().fit(sparse.csr_array(NUMBERS), Y),
+        lambda model: model.predict_proba(sparse.csr_array(NUMBERS[:12])),
+    ),
     "logistic": (lambda: od.LogisticRegression(KINDS).fit(X, Y), classes),
     "best": (lambda: od.BestClassifier(KINDS).fit(X, Y), classes),
     "best-interactions": (
         lambda: od.BestClassifier().fit(RIDGES, RIDGES["east"] * RIDGES["north"] > 0),
         lambda model: model.predict_proba(RIDGES[:12]),
     ),
+    # No fit makes products of two columns now, so the later formats hold the first release's blend, saved again.
+    "best-products": (lambda: od.load(FIXTURES / "best-products.odds"), lambda model: model.predict_proba(DOSES)),
     "best-shaped": (
         lambda: od.BestClassifier(SHAPES, monotone={"size": 1, "colour": 1}).fit(SHAPED, X["member"]),
         lambda model: model.predict_proba(SHAPED[:12]),
@@ -112,11 +174,25 @@ MODELS = {
         lambda: od.DecisionRule(od.NaiveBayes(KINDS), coverage=0.9).fit(X, Y),
         lambda rule: np.c_[classes(rule), [[label in found for label in "abc"] for found in rule.predict_set(X[:12])]],
     ),
+    "decision-rule-costs": ruled(miss_cost=3, positive="in"),
+    "decision-rule-top": ruled(top=0.2, positive="in"),
+    "decision-rule-abstaining": ruled(max_error=0.2),
     "joint-table": (
         lambda: od.JointTable().fit(X[["member", "tries"]]),
         lambda model: list(model.query("tries").values()),
     ),
     "k-means": (lambda: od.KMeans(3).fit(X[["size", "height"]]), lambda model: model.transform(X[:12])),
+    "k-means-mixed": (lambda: od.KMeans(3, columns=KINDS).fit(X), lambda model: model.transform(X[:12])),
+    "k-means-sparse": (
+        lambda: od.KMeans(3).fit(sparse.csr_array(np.eye(6)[_STEPS % 6])),
+        lambda model: model.transform(sparse.eye_array(6, format="csr")),
+    ),
+    "k-means-vectors": (lambda: od.KMeans(3).fit(SHAPED), lambda model: model.transform(SHAPED[:12])),
+    "k-means-search": (lambda: od.KMeans(range(2, 5)).fit(NUMBERS), lambda model: model.transform(NUMBERS[:12])),
+    "mixture-ordinal": (
+        lambda: od.Mixture(2, {"colour": SHAPES["colour"]}, standard_errors=True).fit(X[["height", "colour"]]),
+        lambda model: model.score_samples(X[["height", "colour"]][:12]),
+    ),
     "mixture": (lambda: od.Mixture(2, KINDS).fit(X), lambda model: model.score_samples(X[:12])),
     "mixture-regression": (
         lambda: od.Mixture(2, f.LinearGaussian(["visits"]), covariates=["tries"]).fit(NUMBERS),
@@ -135,11 +211,19 @@ MODELS = {
         lambda model: model.log_likelihood([list("abcd")]),
     ),
     "hmm": (lambda: od.HMM(2).fit(SEQUENCES), lambda model: ragged(model.predict_proba(SEQUENCES))),
+    "hmm-given-symbols": given([[0.5, 0.4, 0.1], [0.1, 0.3, 0.6]], [0, 2, 1]),
+    "hmm-given-counts": given([stats.poisson(2), stats.poisson(7)], [1, 9, 4]),
+    "hmm-given-normals": given([stats.multivariate_normal([k, -k]) for k in (0, 1)], np.eye(2)),
     "hmm-tagger": (
         lambda: od.HMMTagger().fit(SENTENCES, TAGS),
         lambda model: ragged(model.predict_proba([["a", "yak", "runs"]])),
     ),
     "crf": (lambda: od.CRF().fit(SENTENCES, TAGS), lambda model: ragged(model.predict_proba([["a", "yak", "runs"]]))),
+    "crf-features": (lambda: od.CRF().fit(FEATURES, TAGS), lambda model: ragged(model.predict_proba(FEATURES))),
+    "crf-spans": (
+        lambda: od.CRF().fit(NOTES, PLACES),
+        lambda model: ragged(model.predict_proba([["Back", "to", "Lima"]])),
+    ),
     "network-gaussian": (
         lambda: od.BayesianNetwork(numbers="gaussian").fit(X[["height", "visits", "member"]]),
         lambda model: list(model.query("member", given={"height": 1.5}).values()),
@@ -151,31 +235,47 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_saved_model_predicts_as_it_did(name, tmp_path):
-    expected, model = json.loads((FIXTURES / f"{name}.json").read_text()), od.load(FIXTURES / f"{name}.odds")
-    np.testing.assert_allclose(MODELS[name][1](model), expected, rtol=1e-8, atol=1e-12)
+@every_fixture
+def test_a_saved_model_predicts_as_it_did(path, tmp_path):
+    _, ask = MODELS[path.stem]
+    expected = json.loads(path.with_suffix(".json").read_text())
+    model = od.load(path)
+    np.testing.assert_allclose(ask(model), expected, rtol=1e-8, atol=1e-12)
     od.save(model, tmp_path / "again.odds")
-    np.testing.assert_allclose(MODELS[name][1](od.load(tmp_path / "again.odds")), expected, rtol=1e-8, atol=1e-12)
+    np.testing.assert_allclose(ask(od.load(tmp_path / "again.odds")), expected, rtol=1e-8, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_saved_model_can_be_shown(name, run):
-    assert run("show", FIXTURES / f"{name}.odds").status == 0
-    loaded = od.load(FIXTURES / f"{name}.odds")
+@every_fixture
+def test_a_saved_model_can_be_shown(path, run):
+    assert run("show", path).status == 0
+    loaded = od.load(path)
     model = loaded.model_ if isinstance(loaded, od.DecisionRule) else loaded
-    assert run("show", FIXTURES / f"{name}.odds", "--json").json["model"] == type(model).__name__
+    assert run("show", path, "--json").json["model"] == type(model).__name__
 
 
 def test_every_kind_of_model_has_a_fixture():
     public = (getattr(od, name) for name in od.__all__)
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, Estimator)}
-    assert {type(od.load(path)) for path in FIXTURES.glob("*.odds")} == kinds
+    assert {type(od.load(CURRENT / f"{name}.odds")) for name in MODELS} == kinds
+
+
+def test_every_kind_of_record_is_in_a_fixture():
+    found = set()
+    for path in FIXTURES.rglob("*.odds"):
+        od.load(path)
+        with zipfile.ZipFile(path) as archive:
+            found.update(re.findall(r'"record": ?"([^"]+)"', archive.read("model.json").decode()))
+    ours = {name for name, record in RECORDS.items() if record.__module__.startswith("oddsmith.")}
+    # Only a checkpoint holds this one, and no later release opens a checkpoint.
+    assert ours - found <= {"hmm_parameters"}
 
 
 if __name__ == "__main__":
+    CURRENT.mkdir(exist_ok=True)
     for name, (fit, ask) in MODELS.items():
-        if not (FIXTURES / f"{name}.odds").exists():
-            answers = np.asarray(ask(fitted := fit())).tolist()
-            od.save(fitted, FIXTURES / f"{name}.odds")
-            (FIXTURES / f"{name}.json").write_text(json.dumps(answers) + "\n")
+        path = CURRENT / f"{name}.odds"
+        if not path.exists():
+            model = fit()
+            answers = np.asarray(ask(model)).tolist()
+            od.save(model, path)
+            path.with_suffix(".json").write_text(json.dumps(answers) + "\n")

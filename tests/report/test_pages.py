@@ -11,11 +11,11 @@ import pytest
 import sklearn
 from documents import CLASSES, COLUMN, Document, write_odd_table
 from scipy import stats
+from test_saved_models import every_fixture
 
 import oddsmith as od
 from oddsmith import families as f
 
-SAVED = sorted((Path(__file__).parents[1] / "fixtures").glob("*.odds"))
 TARGET = "</title>kind"
 
 
@@ -38,7 +38,7 @@ def odd(run):
     return write_odd_table(Path("odd.csv").resolve())
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+@every_fixture
 def test_every_saved_model_has_a_page_and_a_notebook_summary(page, path):
     document, model = page("show", path), od.load(path)
     assert document.tags["svg"] or "models some columns jointly" in document.prose

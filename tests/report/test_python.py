@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,10 @@ from documents import Document
 from scipy.sparse import csr_array
 from sklearn.metrics import accuracy_score, log_loss
 from test_model_laws import every_model
+from test_saved_models import FIXTURES, every_fixture
 
 import oddsmith as od
 from oddsmith._present.presenter import can_evaluate
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +36,7 @@ def model(rows):
     return od.NaiveBayes(calibrate=False).fit(rows[["size", "region"]], rows.kind)
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.odds")), ids=lambda path: path.stem)
+@every_fixture
 def test_a_report_is_what_show_prints(run, path):
     report = od.report(od.load(path))
     assert f"{report}\n" == run("show", path).out
@@ -143,7 +141,7 @@ def test_only_a_page_needs_matplotlib():
         "    str(report), report.json(), report._repr_html_()\n"
         "sys.exit('matplotlib' in sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", program, *FIXTURES.glob("*.odds")], check=False).returncode == 0
+    assert subprocess.run([sys.executable, "-c", program, *FIXTURES.rglob("*.odds")], check=False).returncode == 0
 
 
 @pytest.mark.parametrize("top", [None, 1])
