@@ -54,7 +54,7 @@ if _TYPE_CHECKING:
     from oddsmith._selection.ranking import Comparison, ModelScores
     from oddsmith.scoring._explanation import Explanation, Share
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CRF",
