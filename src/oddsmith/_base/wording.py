@@ -3,13 +3,13 @@
 import math
 import re
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _NUMERIC = re.compile(r"[-+±<>]?(?:[\d,.]+(?:e[-+]?\d+)?|inf)(?:%| s)?|-|")
 
 
 def plain(value: object, width: int | None = None) -> str:
     """Return a value as one line of harmless text, cut to a width if given."""
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
+    text = CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
     return text if width is None or len(text) <= width else text[: width - 1] + "…"
 
 
@@ -18,13 +18,23 @@ def is_figure(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell))
 
 
-def percent(share: float) -> str:
-    return "-" if math.isnan(share) else f"{share:.1%}"
+def decimals(scale: float, digits: int) -> int:
+    """Return how many decimal places show `digits` significant digits of a number above 0. It may be negative."""
+    return digits - 1 - math.floor(math.log10(scale))
+
+
+def percent(share: float, digits: int = 1) -> str:
+    return "-" if math.isnan(share) else f"{share:.{digits}%}"
+
+
+def rate(share: float) -> str:
+    """Write a share that may be far below 1%."""
+    return percent(share, decimals(100 * share, 2) if 1e-9 < share < 0.01 else 1)
 
 
 def level(share: float) -> str:
     """Write a share that a user chose, with all of its digits: 5% or 99.95%."""
-    return f"{100 * share:.6g}%"
+    return f"{100 * share:.10g}%"
 
 
 def whole_percent(share: float) -> str:

@@ -35,6 +35,15 @@ Group = Annotated[str | None, Option(metavar="COL", help="Keep rows with the sam
 TimeColumn = Annotated[
     str | None, Option(metavar="COL", help="Validate in time order: train on earlier rows, test on later ones.")
 ]
+TableOutput = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write to this CSV, TSV, Parquet or JSONL file.")
+]
+Keep = Annotated[list[str] | None, Option(metavar="COL,...", help="Columns to copy to the output.")]
+Raw = Annotated[bool, Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")]
+Graph = Annotated[Path | None, Option(metavar="FILE", help="Also draw its graph, as .svg, .png or .dot.")]
+Learnt = Annotated[
+    bool | None, Option("--learnt/--fresh", help="Whether the model was trained on these rows; detected by default.")
+]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The random seed.")]
 
 

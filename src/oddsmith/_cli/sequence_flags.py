@@ -1,7 +1,7 @@
 """The flags that say how a file holds its sequences."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -38,9 +38,3 @@ class SequenceFlags:
     def separator(self) -> str | None:
         """What separates the steps in a line or a cell; "" for characters."""
         return "" if self.characters else {"tab": "\t", "space": " "}.get(self.split or "", self.split)
-
-    @property
-    def given(self) -> dict[str, Any]:
-        """The flags that the user gave, by their spelling."""
-        values = self.case, self.state, self.time, self.lines, self.lines is False, self.split, self.characters
-        return {flag: value for flag, value in zip(SEQUENCE_FLAGS, values, strict=True) if value}

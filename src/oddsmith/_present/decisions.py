@@ -252,8 +252,7 @@ def cutoff_costs(fit: RuleFit) -> Floats | None:
     shares = fit.tally.rows[:2] / fit.tally.rows.sum()
     changes = costs[:, k] - costs[:, 1 - k]
     curve = fit.tradeoff
-    mean: Floats = shares @ costs[:, 1 - k] + curve.hits * changes[k] + (curve.taken - curve.hits) * changes[1 - k]
-    return mean
+    return shares @ costs[:, 1 - k] + curve.hits * changes[k] + (curve.taken - curve.hits) * changes[1 - k]
 
 
 def has_other_cutoffs(goal: Goal) -> bool:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, issparse
 
 from oddsmith._base.arrays import Indices
 from oddsmith._base.errors import DataError, OptionError, counted, one_of_kind, quote, warn
-from oddsmith._base.wording import fixed, percent
+from oddsmith._base.wording import fixed, percent, rate
 from oddsmith._data.conversion import as_frame
 from oddsmith._data.names import find_column
 from oddsmith._data.partitions import is_dask, warn_of_index_order
@@ -24,7 +24,7 @@ from oddsmith._present.phrases import named
 from oddsmith._present.presenter import LEVEL, Presenter, Scores, can_evaluate, present
 from oddsmith._present.renderers import notebook_html
 from oddsmith._present.report import Report
-from oddsmith._present.risk import rate, with_interval
+from oddsmith._present.risk import with_interval
 from oddsmith._selection.periods import Periods
 
 _SEGMENT_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {

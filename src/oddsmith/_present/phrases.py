@@ -1,6 +1,5 @@
 """Pieces of sentences that several presenters use."""
 
-import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith._base.wording import joined, plain
+from oddsmith._base.arrays import Floats, Indices
+from oddsmith._base.wording import decimals, joined, plain
 from oddsmith._data.labels import spell
 
 NOT_CONVERGED = "The fit stopped before it converged, so its estimates may be inaccurate."
@@ -43,10 +43,14 @@ def beside_spread(value: float, sd: float) -> str:
     """Write a measurement to the decimal place that shows three digits of its standard deviation."""
     if not 1e-6 < sd < 1e12:
         return f"{value:.6g}"
-    return f"{value:z,.{max(0, 2 - math.floor(math.log10(sd)))}f}"
+    return f"{value:z,.{max(0, decimals(sd, 3))}f}"
 
 
 def largest(sizes: ArrayLike, most: int) -> list[int]:
     """Return the positions of the largest sizes, largest first."""
-    positions: list[int] = np.argsort(-np.asarray(sizes), kind="stable")[:most].tolist()
-    return positions
+    return np.argsort(-np.asarray(sizes), kind="stable")[:most].tolist()
+
+
+def commonest(weights: Floats, most: int) -> Indices:
+    """Return the positions of the largest weights, in their own order."""
+    return np.sort(np.argsort(-weights, kind="stable")[:most])

@@ -90,8 +90,7 @@ class Presenter(Document, Generic[ModelT]):
 
 
 def presenter_type(model: object) -> type[Presenter[Any]] | None:
-    found: type[Presenter[Any]] | None = counterpart(type(model), "oddsmith._present.models", Presenter)
-    return found
+    return counterpart(type(model), "oddsmith._present.models", Presenter)
 
 
 def can_evaluate(model: object) -> bool:

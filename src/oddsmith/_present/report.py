@@ -30,8 +30,7 @@ class Report:
 
     def json(self) -> dict[str, Any]:
         """Return what `--json` prints, as a dict of plain values. NaN and infinity become None."""
-        data: dict[str, Any] = renderers.json_value(self._document.data())
-        return data
+        return renderers.json_value(self._document.data())
 
     def html(self) -> str:
         """Return a self-contained page with figures, as `--html` writes it."""

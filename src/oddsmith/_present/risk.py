@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from oddsmith._base.errors import counted
-from oddsmith._base.wording import fixed, percent
+from oddsmith._base.wording import fixed, rate
 from oddsmith._data.frames import Frame
 from oddsmith._models.classification.classifier import Classifier
 from oddsmith._models.classification.risk_scores import RISK_SCORES, PositiveScores, RiskScores
@@ -55,11 +55,6 @@ def _score_rows(positive: PositiveScores) -> Iterator[list[str]]:
         own, baseline = (getattr(scores, name) for scores in (positive.model, positive.baseline))
         digits = _DIGITS[name]
         yield [RISK_TITLES[name], fixed(own.value, digits), _ends(own, digits), fixed(baseline.value, digits)]
-
-
-def rate(share: float) -> str:
-    """Write a share that may be far below 1%."""
-    return f"{share:.{1 - math.floor(math.log10(100 * share))}%}" if 1e-6 < share < 0.01 else percent(share)
 
 
 def _ends(score: Estimated, digits: int) -> str:

@@ -35,8 +35,7 @@ class Rule(ABC):
     def sets(self, probabilities: Floats) -> NDArray[np.bool_]:
         """Return (n, K): whether each class is in each row's set. Abstaining rules out no class."""
         decisions = self.decide(probabilities)[:, None]
-        members: NDArray[np.bool_] = (decisions == np.arange(probabilities.shape[1])) | (decisions == ABSTAIN)
-        return members
+        return (decisions == np.arange(probabilities.shape[1])) | (decisions == ABSTAIN)
 
     @property
     def column_name(self) -> str:
@@ -87,8 +86,7 @@ class CutoffRule(Rule):
     def decide(self, probabilities: Floats) -> Indices:
         scores = probabilities.copy()
         scores[:, self.positive] = np.where(scores[:, self.positive] >= self.threshold, np.inf, -np.inf)
-        decisions: Indices = scores.argmax(axis=1)
-        return decisions
+        return scores.argmax(axis=1)
 
     def suits(self, n_classes: int) -> bool:
         return 0 <= self.positive < n_classes

@@ -1,12 +1,11 @@
 """`oddsmith audit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from oddsmith._base.errors import OptionError, quote
-from oddsmith._cli.flags import Data, Group, Json, Reading, Seed, Target, TimeColumn, reads_data
+from oddsmith._cli.flags import Data, Group, Json, Keep, Raw, Reading, Seed, TableOutput, Target, TimeColumn, reads_data
 from oddsmith._cli.help import headings
 from oddsmith._cli.verbs.train import ModelName, _classifier
 
@@ -30,12 +29,10 @@ def audit(
     top: Annotated[
         int | None, Option(min=1, metavar="N", help="How many rows to list; by default all that the model disputes.")
     ] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write to this CSV, TSV, Parquet or JSONL file.")
-    ] = None,
-    keep: Annotated[list[str] | None, Option(metavar="COL,...", help="Columns to copy to the output.")] = None,
+    output: TableOutput = None,
+    keep: Keep = None,
     why: Annotated[int, Option(min=0, max=100, metavar="N", help="Give N reasons for each suggestion.")] = 3,
-    raw: Annotated[bool, Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")] = False,
+    raw: Raw = False,
     as_json: Json = False,
     *,
     reading: Reading,

@@ -1,9 +1,6 @@
 """`oddsmith calibrate`."""
 
 from dataclasses import replace
-from typing import Annotated
-
-from typer import Option
 
 from oddsmith._base.errors import counted
 from oddsmith._cli.flags import (
@@ -12,6 +9,7 @@ from oddsmith._cli.flags import (
     InPlace,
     Json,
     KnownTarget,
+    Learnt,
     Model,
     Reading,
     TimeColumn,
@@ -29,10 +27,7 @@ def calibrate(
     weight: Weight = None,
     group: Group = None,
     time: TimeColumn = None,
-    learnt: Annotated[
-        bool | None,
-        Option("--learnt/--fresh", help="Whether the model was trained on these rows; detected by default."),
-    ] = None,
+    learnt: Learnt = None,
     as_json: Json = False,
     *,
     reading: Reading,

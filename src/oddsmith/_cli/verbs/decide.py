@@ -12,6 +12,7 @@ from oddsmith._cli.flags import (
     Html,
     Json,
     KnownTarget,
+    Learnt,
     Model,
     Positive,
     Reading,
@@ -65,10 +66,7 @@ def decide(
     weight_kind: Annotated[
         WeightKindName | None, Option(help="Whether the weights are counts or survey weights; as in training.")
     ] = None,
-    learnt: Annotated[
-        bool | None,
-        Option("--learnt/--fresh", help="Whether the model was trained on these rows; detected by default."),
-    ] = None,
+    learnt: Learnt = None,
     group: Annotated[str | None, Option(metavar="COL", help="The rows' groups; by default as in training.")] = None,
     time: Annotated[str | None, Option(metavar="COL", help="The rows' times; by default as in training.")] = None,
     folds: Annotated[int, Option(min=2, metavar="N", help="Folds for scoring the training rows.")] = 5,

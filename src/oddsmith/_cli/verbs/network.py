@@ -10,7 +10,7 @@ from typer import Context, Option
 from oddsmith._base.errors import DataError, OptionError
 from oddsmith._base.progress import note
 from oddsmith._cli.checkpoint_flags import resumable
-from oddsmith._cli.flags import Data, Html, Json, Reading, Seed, Weight, streams_data
+from oddsmith._cli.flags import Data, Graph, Html, Json, Reading, Seed, Weight, streams_data
 from oddsmith._cli.help import headings
 from oddsmith._cli.terminal import say
 
@@ -85,7 +85,7 @@ def network(
     alpha: Annotated[float, Option(min=0, metavar="N", help="Pseudo-counts in each cell of the tables.")] = 1.0,
     max_iter: Annotated[int, Option(min=1, metavar="N", help="Maximum iterations of EM.")] = 1000,
     weight: Weight = None,
-    graph: Annotated[Path | None, Option(metavar="FILE", help="Also draw its graph, as .svg, .png or .dot.")] = None,
+    graph: Graph = None,
     top: Annotated[int, Option(min=0, metavar="N", help="How many edges to list.")] = 50,
     seed: Seed = 0,
     as_json: Json = False,

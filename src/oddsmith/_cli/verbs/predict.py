@@ -1,13 +1,12 @@
 """`oddsmith predict`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from oddsmith._base.errors import OptionError
 from oddsmith._cli.corpus_flags import Format
-from oddsmith._cli.flags import Data, Json, Model, Reading, reads_sequences, streams_data
+from oddsmith._cli.flags import Data, Json, Keep, Model, Raw, Reading, TableOutput, reads_sequences, streams_data
 from oddsmith._cli.help import headings
 from oddsmith._cli.terminal import say_json
 
@@ -26,10 +25,8 @@ from oddsmith._cli.terminal import say_json
 def predict(
     model: Model,
     data: Data,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write to this CSV, TSV, Parquet or JSONL file.")
-    ] = None,
-    keep: Annotated[list[str] | None, Option(metavar="COL,...", help="Columns to copy to the output.")] = None,
+    output: TableOutput = None,
+    keep: Keep = None,
     why: Annotated[int, Option(min=0, max=100, metavar="N", help="Give each row's N strongest reasons.")] = 0,
     toward: Annotated[
         str | None, Option("--for", metavar="CLASS", help="With --why, give only what pushed a row toward this class.")
@@ -54,7 +51,7 @@ def predict(
     n_best: Annotated[int | None, Option(min=1, metavar="N", help="Give the N most likely tag sequences.")] = None,
     form: Format = None,
     pretokenized: Annotated[bool, Option("--pretokenized", help="Split text into tokens at spaces only.")] = False,
-    raw: Annotated[bool, Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")] = False,
+    raw: Raw = False,
     as_json: Json = False,
     *,
     sequences: dict[str, Any],

@@ -9,7 +9,18 @@ from typer import Argument, Option
 from oddsmith._base.errors import OptionError
 from oddsmith._base.progress import note
 from oddsmith._cli.corpus_flags import Format
-from oddsmith._cli.flags import Html, Json, KnownTarget, Model, Positive, Reading, Weight, reads_sequences, streams_data
+from oddsmith._cli.flags import (
+    Graph,
+    Html,
+    Json,
+    KnownTarget,
+    Model,
+    Positive,
+    Reading,
+    Weight,
+    reads_sequences,
+    streams_data,
+)
 from oddsmith._cli.help import headings
 
 
@@ -24,7 +35,7 @@ def show(
     top: Annotated[int, Option(min=0, metavar="N", help="The length of each list.")] = 20,
     positive: Positive = None,
     html: Html = None,
-    graph: Annotated[Path | None, Option(metavar="FILE", help="Also draw its graph, as .svg, .png or .dot.")] = None,
+    graph: Graph = None,
     target: KnownTarget = None,
     weight: Weight = None,
     form: Format = None,

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith._base.errors import counted
-from oddsmith._base.wording import amount, amount_of, fixed, is_figure, joined, plain
+from oddsmith._base.wording import amount, amount_of, decimals, fixed, is_figure, joined, plain
+from oddsmith._base.wording import level as level_text
 from oddsmith._estimation.analysis import ColumnAnalysis
 from oddsmith._estimation.comparisons import MOST_COMPARED_LABELS, GroupComparison, Interval, Lift
 from oddsmith._estimation.groups import MOST_COMPARED
@@ -44,7 +45,7 @@ class EstimateDocument(Document):
         self.question = analysis.posterior.question
         self.by = ", ".join(analysis.by) or None
         self.control = None if self.question.control is None else self.sample.group_names[self.question.control]
-        self.level_text = f"{100 * self.question.level:.10g}%"
+        self.level_text = level_text(self.question.level)
         self.parts = {name: EstimateDocument(part) for name, part in analysis.parts.items()}
 
     @property
@@ -69,7 +70,8 @@ class EstimateDocument(Document):
     @property
     def joint_level_text(self) -> str:
         level = self.posterior.comparisons.level
-        return self.level_text if level == self.question.level else f"{100 * level:.{_digits_below_one(level)}g}%"
+        digits_below_one = max(3, decimals(max(1 - level, 1e-15), 2))
+        return self.level_text if level == self.question.level else f"{100 * level:.{digits_below_one}g}%"
 
     def summary(self) -> Summary:
         return Summary(plain(self.title, 160), [], self._table())
@@ -229,7 +231,7 @@ class EstimateDocument(Document):
     def _comparison(self, pair: GroupComparison) -> str:
         ends = pair.simultaneous_interval
         gap, low, high = difference(pair.difference, ends, percent=self.posterior.is_probability)
-        sure = "over 99.9%" if pair.probability > 0.999 else chance(pair.probability)
+        sure = chance(pair.probability).replace(">", "over ")
         label = "" if pair.label is None else f"{pair.label}: "
         unit = " points" if self.posterior.is_probability else ""
         higher = self._name(pair.higher)
@@ -336,7 +338,7 @@ class EstimateDocument(Document):
             unit = f"units of {self.analysis.exposure}"
         worth, least, most = (significant(size, 3) for size in (model.pooling.worth, *model.pooling.interval))
         whose = f" for the {self.analysis.part}" if self.analysis.part else ""
-        yield (f"The prior{whose} was fitted to the {self.sample.n_groups:,} groups{self._fitted_prior()}.")
+        yield f"The prior{whose} was fitted to the {self.sample.n_groups:,} groups{self._fitted_prior()}."
         yield (
             f"It is worth {worth} {unit} ({self.level_text}: {least} to {most}), and the intervals allow for that "
             "uncertainty. --no-pool estimates each group by itself."
@@ -358,11 +360,6 @@ class EstimateDocument(Document):
 def _without_empty_columns(header: Sequence[object], rows: list[list[str]]) -> TextTable:
     used = [j for j in range(len(header)) if any(row[j] for row in rows)]
     return TextTable.of([header[j] for j in used], [[row[j] for j in used] for row in rows])
-
-
-def _digits_below_one(level: float) -> int:
-    """Return enough significant digits to tell a level from 100%."""
-    return max(3, 1 - math.floor(math.log10(max(1 - level, 1e-15))))
 
 
 def _bayes_factor(found: ColumnPosterior, log_factor: float) -> Iterator[str]:

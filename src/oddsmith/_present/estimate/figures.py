@@ -13,6 +13,7 @@ from oddsmith._present.document import Figure, Omission, PageItem
 from oddsmith._present.figures import beliefs, canvas
 from oddsmith._present.figures.canvas import GREY, Surface, short
 from oddsmith._present.figures.rows import Row, points
+from oddsmith._present.phrases import commonest
 
 _MOST_CURVES = 6
 _MOST_INTERVALS = 40
@@ -46,7 +47,7 @@ def _distributions(found: ColumnPosterior, quantity: str, level_text: str) -> It
     sample = found.sample
     first = found.model.quantities[0]
     level = found.question.level
-    largest = np.sort(np.argsort(-_sizes(found), kind="stable")[:_MOST_CURVES])
+    largest = commonest(_sizes(found), _MOST_CURVES)
     groups = {(sample.group_names or ("",))[k]: k for k in largest.tolist()}
     which = f" Only the {len(groups)} largest groups are drawn." if len(groups) < sample.n_groups else ""
     priors = [] if first.prior is None else [first.prior.frozen()]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from oddsmith._base.wording import decimals
 from oddsmith._estimation.comparisons import Interval
 
 _LAST_YEAR = 2200
@@ -13,7 +14,7 @@ def known(interval: Interval, *values: float, percent: bool, unit: str = "%", si
     factor = 100 if percent else 1
     unit = unit if percent else ""
     width = factor * (interval[1] - interval[0])
-    digits = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else 0
+    digits = decimals(width, 2) if 0 < width < math.inf else 0
     if digits > 9 or width > 1e15:
         return [f"{factor * value:{sign}.6g}{unit}" for value in values]
     # Rates always get a decimal, but a wide relative lift has no use for one.

@@ -18,6 +18,7 @@ from oddsmith._models.mixture.model import Mixture
 from oddsmith._present.figures import canvas
 from oddsmith._present.figures.canvas import NothingToDraw, Surface, short
 from oddsmith._present.graphs.diagram import INK
+from oddsmith._present.phrases import commonest
 from oddsmith._statistics.moments import ratio
 
 MOST_POINTS = 2_000
@@ -129,7 +130,7 @@ def projection(
     if rows is not None:
         values, groups = _rows(model, rows[0], clusters.columns)
         n_rows = rows[1]
-    largest = np.sort(np.argsort(-clusters.shares, kind="stable")[:_MOST_ELLIPSES])
+    largest = commonest(clusters.shares, _MOST_ELLIPSES)
     if clusters.covariances.ndim == 2:
         clusters = _with_correlations(clusters, values, groups)
     axes = np.eye(2)

@@ -13,6 +13,7 @@ from oddsmith._parts.messages import capturing_messages
 from oddsmith._present.figures import canvas
 from oddsmith._present.figures.canvas import Surface, short
 from oddsmith._present.figures.projection import some_rows
+from oddsmith._present.phrases import commonest
 from oddsmith._statistics.joint_moments import diagonal
 from oddsmith.families._linear_gaussian import LinearGaussianDensity
 
@@ -55,7 +56,7 @@ def regression_lines(
             ends[k] = x[own].min(), x[own].max()
         if len(groups) < rows[1]:
             remarks.append(f"{len(groups):,} of the {rows[1]:,} rows")
-    largest = np.sort(np.argsort(-model.weights_, kind="stable")[:_MOST_LINES]).tolist()
+    largest = commonest(model.weights_, _MOST_LINES).tolist()
     if len(largest) < len(ends):
         remarks.append(f"lines for the largest {len(largest)} clusters")
     lines = [(ax.plot(ends[k], at(ends[k])[:, k], **canvas.line_style(k))[0], f"cluster {k}") for k in largest]

@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from oddsmith._base.arrays import Floats, Indices
 from oddsmith._present.figures import canvas
 from oddsmith._present.figures.canvas import GREY, NothingToDraw, Surface, short
-from oddsmith._present.figures.transitions import commonest
 from oddsmith._present.graphs.diagram import INK
 from oddsmith._present.graphs.painting import literal
+from oddsmith._present.phrases import commonest
 
 _MOST_BANDS = 20
 _MOST_LINES = 8

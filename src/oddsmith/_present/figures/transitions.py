@@ -15,6 +15,7 @@ from oddsmith._present.figures.graphs import graph
 from oddsmith._present.figures.grid import heat_map
 from oddsmith._present.graphs.diagram import Diagram, Edge, Node
 from oddsmith._present.graphs.ring import lay_out_ring
+from oddsmith._present.phrases import commonest
 from oddsmith._statistics.moments import ratio
 
 _MOST_EDGES = 14
@@ -35,10 +36,6 @@ class TransitionTable:
     """Each context's last state."""
     visits: Floats
     arrivals: Floats
-
-
-def commonest(weights: Floats, top: int) -> Indices:
-    return np.sort(np.argsort(-weights, kind="stable")[:top])
 
 
 def transitions(surface: Surface, chain: TransitionTable, top: int) -> Axes:

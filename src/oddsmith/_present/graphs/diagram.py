@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from oddsmith._base.arrays import Floats
+from oddsmith._base.wording import CONTROL
 
 FONT_SIZE = 11.0
 LINE_HEIGHT = 13.0
@@ -15,7 +16,6 @@ INK, LINE, ACCENT = "#1f2933", "#52606d", "#2a6fb0"
 _WRAP = 18
 _LEAST_WIDTH_OF_BARS = 112.0
 _MOST_LINES = 5
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def text_width(text: str) -> float:
@@ -53,7 +53,7 @@ class Node:
 
     @cached_property
     def lines(self) -> list[str]:
-        text = _UNPRINTABLE.sub(" ", self.label)
+        text = CONTROL.sub(" ", self.label)
         lines = textwrap.wrap(
             re.sub(r"(?<=\w)_(?=\w)", "_\t", text), _WRAP, expand_tabs=False, replace_whitespace=False
         )

@@ -5,16 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._base.wording import amount, percent
+from oddsmith._base.wording import amount, rate
 from oddsmith._present.document import Block, Figure, TextTable
 from oddsmith._present.models.chain_report import Report, state_name
 from oddsmith._present.models.chain_times import in_steps, in_time
 from oddsmith._present.phrases import largest, named
-
-
-def _share(value: float) -> str:
-    """Goals are often rare, so a small share keeps two digits."""
-    return f"{100 * value:.2g}%" if 0 < value < 0.01 else percent(value)
 
 
 def goal_sentences(found: Report) -> list[str]:
@@ -28,12 +23,12 @@ def goal_sentences(found: Report) -> list[str]:
     if "elapsed" in start:
         taken += f" and {in_time(found, start['elapsed'])}"
     sentences = [
-        f"From the start, the probability of ever reaching {goal} is {_share(start['probability'])}. On average, "
+        f"From the start, the probability of ever reaching {goal} is {rate(start['probability'])}. On average, "
         f"those that get there take {taken}."
     ]
     if channels := _channels(found):
         first = channels[0]
-        sentences.append(f"Without {named(first['state'])}, {_share(first['effect'])} of them would be lost.")
+        sentences.append(f"Without {named(first['state'])}, {rate(first['effect'])} of them would be lost.")
     return sentences
 
 
@@ -57,10 +52,10 @@ def goal_blocks(found: Report, top: int) -> Iterator[Block]:
     yield f"Removal effects on reaching {named(found['to'])}{some}"
     rows = []
     for own in channels[:top]:
-        effect = _share(own["effect"])
+        effect = rate(own["effect"])
         if ends := _effect_interval(found, own["state"]):
-            effect += f" ({_share(ends[0])} to {_share(ends[1])})"
-        rows.append([state_name(own["state"]), effect, _share(own["share"]), amount(own["credit"])])
+            effect += f" ({rate(ends[0])} to {rate(ends[1])})"
+        rows.append([state_name(own["state"]), effect, rate(own["share"]), amount(own["credit"])])
     yield TextTable.of(["state", "lost without it", "share of the credit", "credit"], rows)
     total = amount(sum(own["credit"] for own in channels))
     yield f"The {total} sequences that the chain expects to get there are credited in proportion to the effects."
@@ -75,7 +70,7 @@ def goal_figures(found: Report, top: int) -> Iterator[Figure]:
     goal = named(found["to"])
     if channels := _channels(found)[:top]:
         rows = [
-            Row(short(own["state"]), 100 * own["effect"], f"{_share(own['effect'])}; credit {amount(own['credit'])}")
+            Row(short(own["state"]), 100 * own["effect"], f"{rate(own['effect'])}; credit {amount(own['credit'])}")
             for own in channels
         ]
         caption = (
@@ -91,7 +86,7 @@ def goal_figures(found: Report, top: int) -> Iterator[Figure]:
     rows = []
     for k in sorted(shown, key=lambda k: -probabilities[k]):
         taken = in_time(found, reach["elapsed"][k]) if "elapsed" in reach else in_steps(found, reach["times"][k])
-        rows.append(Row(short(found["states"][k]), 100 * probabilities[k], f"{_share(probabilities[k])}; {taken}"))
+        rows.append(Row(short(found["states"][k]), 100 * probabilities[k], f"{rate(probabilities[k])}; {taken}"))
     if rows:
         caption = "From each state, with how long it takes on average for the sequences that get there."
         yield Figure(f"The probability of ever reaching {goal}", caption, bars, rows, "probability (%)")

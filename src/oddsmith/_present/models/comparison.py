@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from oddsmith._base.errors import OptionError, counted
-from oddsmith._base.wording import fixed, joined, percent, plain
+from oddsmith._base.wording import fixed, joined, percent, plain, rate
 from oddsmith._present.document import Block, Figure, Omission, PageItem, Summary, TextTable
 from oddsmith._present.phrases import named
 from oddsmith._present.presenter import LEVEL, Presenter
-from oddsmith._present.risk import RISK_TITLES, rate, risk_cells, with_interval
+from oddsmith._present.risk import RISK_TITLES, risk_cells, with_interval
 from oddsmith._present.scores import SCHEMES
 from oddsmith._selection.comparison import BASELINE, clear_leads, rivals
 from oddsmith._selection.ranking import Comparison

@@ -8,7 +8,8 @@ from oddsmith._base.wording import fixed
 from oddsmith._models.crf.model import CRF
 from oddsmith._present.document import Block, TextTable
 from oddsmith._present.graphs.diagram import Diagram, Edge, Node
-from oddsmith._present.models.tagger import STEPS, FeaturesByTag, TaggerPresenter, iterations, strongest_transitions
+from oddsmith._present.graphs.notation import STEPS
+from oddsmith._present.models.tagger import FeaturesByTag, TaggerPresenter, iterations, strongest_transitions
 from oddsmith._present.presenter import SUMMARY_ROWS
 
 

@@ -14,8 +14,8 @@ from oddsmith._models.decisions.results import RuleTally
 from oddsmith._parts.messages import capturing_messages
 from oddsmith._present import decisions
 from oddsmith._present.document import Block, Caution, Document, Figure, Finding, PageItem, Section, Summary
-from oddsmith._present.models.classifier import ClassifierPresenter
-from oddsmith._present.presenter import Presenter, Scores, present
+from oddsmith._present.models.classifier import ClassifierPresenter, present_classifier
+from oddsmith._present.presenter import Presenter, Scores
 from oddsmith._present.scores import CUT_OFF_ADVICE
 from oddsmith._selection.evaluation import Segments
 from oddsmith.scoring._rules import Rule
@@ -123,8 +123,7 @@ class DecisionRulePresenter(Presenter[DecisionRule]):
         goal = model._fitted.fit.goal
         if options.get("positive") is None and goal.positive is not None:
             options["positive"] = goal.target.classes[goal.positive]
-        classifier = present(model.model_, *data, **options)
-        assert isinstance(classifier, ClassifierPresenter)
+        classifier = present_classifier(model.model_, *data, **options)
         super().__init__(model, *data, top=classifier.top)
         self.classifier = classifier
         self.rule = model._rule

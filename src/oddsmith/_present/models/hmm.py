@@ -160,10 +160,10 @@ class HMMPresenter(SequencePresenter[HMM]):
         moments = self.model._fitted.emissions.moments()
         schema = self.model._fitted.schema
         kinds = self.model.kinds_
-        is_clock = {name: own.unit == CLOCK_UNIT for name, own in zip(schema.names, schema.conventions, strict=False)}
+        is_clock = {name: schema.convention(j).unit == CLOCK_UNIT for j, name in enumerate(schema.names)}
 
         def rewritten(trait: Trait, k: int) -> Trait:
-            is_number = kinds[trait.column] == "number" and not is_clock.get(trait.column)
+            is_number = kinds[trait.column] == "number" and not is_clock[trait.column]
             if not (is_number and trait.spread and trait.column in moments) or not re.search(" ± (?!0 )", trait.text):
                 return trait
             sd, mean, overall = with_same_decimals(np.sqrt(moments[trait.column][1][k]), trait.estimate, trait.overall)

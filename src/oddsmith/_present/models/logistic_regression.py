@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from oddsmith._base.errors import counted
+from oddsmith._base.wording import decimals, fixed
 from oddsmith._data.labels import spell
 from oddsmith._models.logistic.model import Coefficient, LogisticRegression
 from oddsmith._present.document import Block, TextTable
@@ -105,6 +106,5 @@ def _odds_ratio(log_odds: float) -> str:
         return "inf" if log_odds > 0 else "0"
     ratio = math.exp(log_odds)
     if 0 < abs(log_odds) < 0.1:
-        digits = min(12, 1 - math.floor(math.log10(abs(log_odds))))
-        return f"{ratio:.{digits}f}"
+        return fixed(ratio, min(12, decimals(abs(log_odds), 2)))
     return f"{ratio:,.0f}" if 1000 <= ratio < 1e6 else f"{ratio:.3g}"

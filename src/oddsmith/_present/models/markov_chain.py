@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from oddsmith._base.arrays import Floats
 from oddsmith._base.errors import OptionError, counted, listing
-from oddsmith._base.wording import amount, amount_of, fixed, percent
+from oddsmith._base.wording import amount, amount_of, fixed, level, percent
 from oddsmith._data.sequences.container import Sequences
 from oddsmith._data.sequences.outcomes import CONVERSION, FAILURE
 from oddsmith._data.sequences.windows import ARROW
@@ -31,7 +31,7 @@ from oddsmith._present.models.sequences import (
     forecast_figure,
     with_same_decimals,
 )
-from oddsmith._present.phrases import largest, named
+from oddsmith._present.phrases import commonest, largest, named
 from oddsmith._present.presenter import SUMMARY_ROWS
 
 if TYPE_CHECKING:
@@ -217,8 +217,9 @@ def _score(state: ChainState, part: Sequences) -> SequenceScores:
     return SequenceScores(scores.totals, scores.n_scored)
 
 
-def _has_outcomes(found: Report) -> bool:
-    return CONVERSION in found["states"]
+def _ignores_stops(found: Report) -> bool:
+    """Whether many sequences stop, and the chain has no state for that."""
+    return not found["end"] and CONVERSION not in found["states"] and found.get("sequences", 0) >= _MANY_SEQUENCES
 
 
 def _heading(found: Report) -> Iterator[Block]:
@@ -226,7 +227,7 @@ def _heading(found: Report) -> Iterator[Block]:
     if found["end"]:
         title += " and an end"
     if "steps" not in found:
-        yield (f"{title}, made from parameters")
+        yield f"{title}, made from parameters"
         return
     yield f"{title}, from {amount_of(found['steps'], 'step')} in {amount_of(found['sequences'], 'sequence')}"
     alphas = found["alpha"]
@@ -238,12 +239,12 @@ def _heading(found: Report) -> Iterator[Block]:
         f"{counted(found['n_parameters'], 'parameter')}"
     )
     if found["decayed"]:
-        yield ("Older sequences have decayed, so they count for less and cannot be forgotten.")
+        yield "Older sequences have decayed, so they count for less and cannot be forgotten."
 
 
 def _orders(found: Report) -> Iterator[Block]:
     yield ""
-    yield (f"The order was chosen by {_CRITERIA[found['criterion']]}")
+    yield f"The order was chosen by {_CRITERIA[found['criterion']]}"
     keys = "log_likelihood", "bic", "log_evidence", "held_out"
     yield TextTable.of(
         ["order", "parameters", "log likelihood", "BIC", "log evidence", "held out", ""],
@@ -253,23 +254,26 @@ def _orders(found: Report) -> Iterator[Block]:
         ),
     )
     if found["order"] == found["comparison"][-1]["order"]:
-        yield ("That is the highest order tried; a higher one may fit better.")
+        yield "That is the highest order tried; a higher one may fit better."
 
 
 def _transitions(found: Report) -> Iterator[Block]:
     if "transitions" in found and found["order"] and max(found["transitions"].shape) <= _WIDEST_MATRIX:
         yield ""
-        yield ("Transitions, from each row to each column")
+        yield "Transitions, from each row to each column"
         lines = zip(found["contexts"], found["transitions"], strict=True)
         yield TextTable.of(
             ["", *map(state_name, found["states"])], ([state_name(own), *map(fixed, row)] for own, row in lines)
         )
     if found.get("commonest") and found["order"]:
         yield ""
-        stops = not found["end"] and not _has_outcomes(found) and found.get("sequences", 0) >= _MANY_SEQUENCES
-        yield "Commonest transitions, given that the sequence goes on" if stops else "Commonest transitions"
+        yield (
+            "Commonest transitions, given that the sequence goes on"
+            if _ignores_stops(found)
+            else "Commonest transitions"
+        )
         yield TextTable.of(
-            ["from", "to", "count", "probability", f"{found['level'] * 100:g}% interval"],
+            ["from", "to", "count", "probability", f"{level(found['level'])} interval"],
             (
                 [
                     state_name(t["from"]),
@@ -376,11 +380,11 @@ def _long_run(found: Report, top: int) -> Iterator[Block]:
         every = "Every state leads to every other"
         if found["order"] > 1:
             every = f"All paths settle into one class of {counted(len(closed[0]['states']), 'context')}"
-        yield (f"{every}, and the chain {cycle}.")
+        yield f"{every}, and the chain {cycle}."
     else:
         classes = counted(len(closed), "closed class", "closed classes")
         n_transient = sum(len(own["states"]) for own in found["classes"] if not own["closed"])
-        yield (f"{classes}, and {counted(n_transient, 'transient ' + unit)}")
+        yield f"{classes}, and {counted(n_transient, 'transient ' + unit)}"
     if top and not is_simple:
         probabilities = (
             found.get("absorption", {}).get("from_start", {}).get("probabilities", np.full(len(closed), np.nan))
@@ -394,7 +398,7 @@ def _long_run(found: Report, top: int) -> Iterator[Block]:
                     fixed(probabilities[c]),
                     ", ".join(map(state_name, closed[c]["states"][:30])),
                 ]
-                for c in np.sort(np.argsort(-probabilities, kind="stable")[:top])
+                for c in commonest(probabilities, top)
             ),
         )
     if "absorption" in found and not is_simple:
@@ -409,10 +413,5 @@ def _long_run(found: Report, top: int) -> Iterator[Block]:
         ends = found.get("intervals", {}).get("entropy_rate")
         interval = "" if ends is None else f" ({fixed(ends[0])} to {fixed(ends[1])})"
         yield f"Entropy rate: {fixed(found['entropy_rate'])}{interval} bits per step"
-    if (
-        not found["end"]
-        and not _has_outcomes(found)
-        and found.get("sequences", 0) >= _MANY_SEQUENCES
-        and "rates" not in found
-    ):
-        yield ("The long run assumes that sequences never stop; --end learns where they stop.")
+    if _ignores_stops(found) and "rates" not in found:
+        yield "The long run assumes that sequences never stop; --end learns where they stop."

@@ -1,6 +1,5 @@
 """What the presenters of Markov chains and HMMs share: scores on sequences, and figures of states over time."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -10,7 +9,7 @@ import numpy as np
 
 from oddsmith._base.arrays import Floats
 from oddsmith._base.errors import DataError, counted
-from oddsmith._base.wording import fixed, percent, plain
+from oddsmith._base.wording import decimals, fixed, percent, plain
 from oddsmith._data.columns.distinct import as_strings
 from oddsmith._data.sequences.container import Sequences
 from oddsmith._models.cells import format_value
@@ -195,5 +194,5 @@ def with_same_decimals(value: float, *others: float) -> list[str]:
     scale = abs(value)
     if not 1e-4 <= scale < 1e15:
         return [format_value(number) for number in (value, *others)]
-    decimals = max(0, (3 if scale >= 1 else 2) - math.floor(math.log10(scale)))
-    return [f"{number:,.{decimals}f}" for number in (value, *others)]
+    places = max(0, decimals(scale, 4 if scale >= 1 else 3))
+    return [f"{number:,.{places}f}" for number in (value, *others)]

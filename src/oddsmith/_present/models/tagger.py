@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 TaggerT = TypeVar("TaggerT", bound=Tagger[Any])
 FeaturesByTag = dict[Tag, list[tuple[str, float]]]
 
-STEPS = ("t−1", "t", "t+1")
 _MOST_ROWS = 60
 _MOST_CONFUSIONS = 10
 _MOST_TAGS_DRAWN = 50
@@ -147,19 +146,19 @@ def overall_scores(data: dict[str, Any], title: str) -> Iterator[Block]:
     yield f"{title} on {counted(data['sentences'], 'sentence')}"
     rows = [("all words", data["rows"], data["accuracy"])]
     rows += [(f"{kind} words", data[f"{kind}_tokens"], data[f"{kind}_accuracy"]) for kind in ("known", "unknown")]
-    yield TextTable.of(["", "tokens", "accuracy"], [(name, f"{n:,}", _share(share)) for name, n, share in rows])
+    yield TextTable.of(["", "tokens", "accuracy"], [(name, f"{n:,}", percent(share, 2)) for name, n, share in rows])
     yield f"  Log loss {fixed(data['log_loss'])} per token"
     if untagged := data["tokens"] - data["rows"]:
         yield f"  Not scored: {counted(untagged, 'token')} without a tag"
     if data["f1"] is not None:
-        precision, recall, f1 = (_share(data[key]) for key in ("precision", "recall", "f1"))
+        precision, recall, f1 = (percent(data[key], 2) for key in ("precision", "recall", "f1"))
         yield f"  {counted(data['spans'], 'span')}: precision {precision}, recall {recall}, F1 {f1}"
 
 
 def _detailed_scores(data: dict[str, Any]) -> Iterator[Block]:
     key, unit = ("type", "spans") if data["by_type"] else ("tag", "tokens")
     rows = [
-        (row[key], f"{row['support']:,}", *(_share(row[name]) for name in ("precision", "recall", "f1")))
+        (row[key], f"{row['support']:,}", *(percent(row[name], 2) for name in ("precision", "recall", "f1")))
         for row in data[f"by_{key}"]
     ]
     yield ""
@@ -181,7 +180,3 @@ def _finding(data: dict[str, Any]) -> str:
     if data["f1"] is not None:
         text += f". Its F1 on whole spans is {percent(data['f1'])}"
     return f"{text}."
-
-
-def _share(value: float) -> str:
-    return "-" if np.isnan(value) else f"{value:.2%}"
