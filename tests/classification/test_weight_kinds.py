@@ -131,3 +131,44 @@ def test_the_commands_report_real_rows(run):
     assert "from 400 rows" in trained.out
     assert f"effective sample size of {weights.sum() ** 2 / (weights**2).sum():.0f}" in trained.out
     assert run("update", "m.odds", *flags, "--json").json["total_rows"] == 800
+
+
+def admissions(scale=1):
+    """A table of counts with an id, in which only the department bears on the outcome."""
+    rates = {"a": 0.7, "b": 0.6, "c": 0.35, "d": 0.3, "e": 0.2, "f": 0.1}
+    rows = [
+        (department, sex, outcome, round(200 * share) * scale)
+        for department, rate in rates.items()
+        for sex in "fm"
+        for outcome, share in (("in", rate), ("out", 1 - rate))
+    ]
+    table = pd.DataFrame(rows, columns=["department", "sex", "outcome", "n"]).assign(row_id=range(1, 25))
+    return table, np.mean([max(rate, 1 - rate) for rate in rates.values()])
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_the_cases_of_a_table_of_counts_are_held_out_apart(run, scale):
+    table, best_accuracy = admissions(scale)
+    table.to_csv("counts.csv", index=False)
+    trained = run("train", "counts.csv", "--target", "outcome", "--weight", "n", "-o", "m.odds", "--json").json
+    assert trained["accuracy"] == pytest.approx(best_accuracy, abs=0.005)
+    assert (trained["rows"], trained["held_out_rows"], trained["warnings"]) == (24, 24, [])
+    decided = run("decide", "m.odds", "counts.csv", "--miss-cost", 1)
+    assert f"It costs {1 - best_accuracy:.3f} a row" in decided.out
+
+
+def test_a_comparison_divides_a_table_of_counts_without_learning_its_ids():
+    table, best_accuracy = admissions()
+    X = table.drop(columns=["outcome", "n"]).assign(day=pd.Timestamp("2024-01-01"), vector=[[1.0, 2.0]] * 24)
+    models = {"m": od.NaiveBayes({"vector": "ignore"}, calibrate=False)}
+    result = od.compare(X, table["outcome"], models, sample_weight=table["n"], keep_probabilities=True)
+    assert result["m"].accuracy == pytest.approx(best_accuracy, abs=0.005)
+    assert result.tested_rows == 24
+    np.testing.assert_allclose(result["m"].probabilities[::4, 0], [0.7, 0.6, 0.35, 0.3, 0.2, 0.1], atol=0.02)
+
+
+def test_a_single_case_with_a_whole_weight_is_held_out_whole():
+    rng = np.random.default_rng(0)
+    X = {"town": [f"town {k}" for k in range(200)]}
+    models = {"m": od.NaiveBayes({"town": "category"}, calibrate=False)}
+    assert od.compare(X, rng.integers(2, size=200), models, sample_weight=np.full(200, 4))["m"].accuracy < 0.6

@@ -37,7 +37,7 @@ class TrainingDocument(Document):
         if isinstance(scores, str):
             yield f"No held-out scores: {scores}"
             return
-        tested = len(scores.model.truth)
+        tested = scores.n_rows
         share = f"all {tested:,}" if tested == self.n_rows else f"{tested:,} of the {self.n_rows:,}"
         scheme = SCHEMES[scores.scheme] or " of shuffled rows"
         yield f"Held-out scores on {share} rows, in {counted(scores.n_folds, 'fold')}{scheme}"
@@ -53,7 +53,7 @@ class TrainingDocument(Document):
             **data,
             **_beside_baseline(scores).data(),
             "scheme": scores.scheme,
-            "held_out_rows": len(scores.model.truth),
+            "held_out_rows": scores.n_rows,
         }
 
     def figures(self) -> Iterator[PageItem]:
@@ -77,5 +77,5 @@ class TrainingDocument(Document):
 
 
 def _beside_baseline(scores: HeldOutOutcomes) -> BesideBaseline:
-    rows = counted(scores.rows.n_rows, "held-out row")
+    rows = counted(scores.n_rows, "held-out row")
     return BesideBaseline(scores.model, scores.baseline, scores.positive, scores.effective_size, rows)

@@ -118,6 +118,7 @@ def compare(
             _warn_again(warning.message)
         warned = {str(warning.message) for warning in known}
         scored = _criteria(candidates, validation) if criteria else {}
+        validation = validation.by_case(rng)
         results = _cross_validate_all(candidates, validation, keep, warned, may_skip=given is None)
         result = ranked(validation, candidates, results, scored, metric)
         if result.tie_reason:

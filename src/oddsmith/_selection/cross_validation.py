@@ -22,10 +22,11 @@ from oddsmith._data.names import find_column
 from oddsmith._data.partitions import warn_of_index_order
 from oddsmith._models.classification.classifier import Classifier
 from oddsmith._models.classification.examples import Examples, align_classes, parse_once, read_labels
-from oddsmith._models.classification.folds import Split, learning_order, muted
+from oddsmith._models.classification.folds import Split, learning_order, muted, stratified
 from oddsmith._models.classification.metrics import Outcomes
 from oddsmith._models.classification.risk_scores import RiskScores
 from oddsmith._models.classification.risks import Risks
+from oddsmith._models.classification.weights import as_cases
 from oddsmith.families._density import log
 
 MOST_FOLDS = 1000
@@ -92,6 +93,17 @@ class CrossValidation:
         validation = cls(examples, source, splits, scheme, structure.units(examples.n_rows))
         validation._warn_of_untested(n_folds)
         return validation
+
+    def by_case(self, rng: np.random.Generator) -> "CrossValidation":
+        """Split a table of counts again, so that the cases of one row can be in different folds."""
+        if self.scheme != "stratified":
+            return self
+        examples, rows = as_cases(self.examples)
+        if examples is self.examples:
+            return self
+        splits = stratified(examples.labels.codes, len(self.splits), rng)
+        source = replace(self.source, rows=self.source.rows[rows])
+        return replace(self, examples=examples, source=source, splits=splits, units=examples.structure.units(len(rows)))
 
     @cached_property
     def truths(self) -> list[Codes]:
@@ -238,7 +250,7 @@ def cross_validate(
             parts.append(Outcomes.of_logs(logs, truth, examples.weights[split.test]))
             of_positive.append(np.exp(logs[:, validation.positive or 0]))
             if totals is not None:
-                totals[validation.source.rows[split.test]] += np.exp(logs)
+                np.add.at(totals, validation.source.rows[split.test], np.exp(logs))
             advance()
     seconds = (time.perf_counter() - start) / len(validation.splits)
     outcomes = Outcomes.joined(parts)

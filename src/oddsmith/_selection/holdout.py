@@ -23,12 +23,12 @@ from oddsmith._data.schema import parsed
 from oddsmith._models.blend.model import BestClassifier
 from oddsmith._models.classification.classifier import Classifier
 from oddsmith._models.classification.examples import Examples, known_classes
-from oddsmith._models.classification.folds import Split, design_effect
+from oddsmith._models.classification.folds import Split, design_effect, muted
 from oddsmith._models.classification.metrics import Outcomes
 from oddsmith._models.classification.positive import positive_class
 from oddsmith._models.classification.risk_scores import PositiveScores
 from oddsmith._models.classification.risks import Risks
-from oddsmith._models.classification.weights import SamplingSums
+from oddsmith._models.classification.weights import SamplingSums, as_cases
 from oddsmith._parts.base import size_of
 from oddsmith._parts.messages import capturing_messages
 from oddsmith._selection.cross_validation import WHY_NO_FOLDS, warn_of_unlearnt_classes
@@ -73,9 +73,13 @@ class HeldOutOutcomes:
     rows: Examples
     """The tested rows, in the order of the outcomes."""
     positive: PositiveScores | None
+    n_rows: int
+    """How many of the data's rows were tested. One of a table of counts is tested in several parts."""
 
     @classmethod
-    def of(cls, fitted: Classifier[Any], parts: list[_Tested], n_folds: int, rows: Examples) -> "HeldOutOutcomes":
+    def of(
+        cls, fitted: Classifier[Any], parts: list[_Tested], n_folds: int, rows: Examples, n_rows: int
+    ) -> "HeldOutOutcomes":
         model = Outcomes.joined([part.model for part in parts])
         baseline = Outcomes.joined([part.baseline for part in parts])
         sampling = fitted._fitted.sampling is not None
@@ -90,7 +94,7 @@ class HeldOutOutcomes:
             risks = Risks.of(np.concatenate([part.risks for part in parts]), happened, model.weights, sampling=sampling)
             prior = np.concatenate([part.prior_risks for part in parts])
             scores = PositiveScores.of(fitted._target.classes, positive, risks.within(rows.structure), prior)
-        return cls(model, baseline, n_folds, rows.structure.scheme, size, rows, scores)
+        return cls(model, baseline, n_folds, rows.structure.scheme, size, rows, scores, n_rows)
 
 
 def _positive_among(model: Classifier[Any], target: Target) -> int | None:
@@ -104,6 +108,11 @@ def hold_out(
     model: Classifier[Any], examples: Examples, n_folds: int, rng: np.random.Generator
 ) -> HeldOutOutcomes | str:
     """Cross-validate a fitted model's options and column kinds. If no row can be held out, return the reason."""
+    with muted():
+        examples = replace(examples, frame=parsed(examples.frame, model._schema))
+    origins = np.arange(examples.n_rows)
+    if model._fitted.sampling is None:
+        examples, origins = as_cases(examples)
     known = np.flatnonzero(examples.labels.codes >= 0)
     labels = examples.labels.codes[known]
     if not (splits := examples.structure[known].splits(labels, n_folds, rng)):
@@ -122,7 +131,6 @@ def hold_out(
     # The fit on all rows has already given the warnings about the data.
     with task("Testing on held-out rows", len(splits)) as advance, listening(None), warnings.catch_warnings():
         warnings.simplefilter("ignore", OddsmithWarning)
-        examples = replace(examples, frame=parsed(examples.frame, model._schema))
         is_small = size_of(examples) * len(examples.labels.target.classes) <= _SMALL_BYTES
         # A blend's fit changes the warning filters, which all threads share.
         at_once = thread_count() if is_small and not isinstance(model, BestClassifier) else 1
@@ -135,7 +143,7 @@ def hold_out(
 
         for some in blocks(len(splits), at_once):
             parts += chain.from_iterable(map_ordered(test, range(len(splits))[some]))
-    return HeldOutOutcomes.of(model, parts, len(splits), examples.take(tested))
+    return HeldOutOutcomes.of(model, parts, len(splits), examples.take(tested), len(np.unique(origins[tested])))
 
 
 def hold_out_of(
@@ -166,7 +174,7 @@ def _by_forgetting(model: Any, test: Examples) -> HeldOutOutcomes:
         for part in blocks(test.n_rows, (1 << 24) // len(rest.classes_)):
             probabilities = rest.predict_proba(test.frame.take(np.arange(part.start, part.stop)))
             parts.append(_Tested.of(probabilities, prior, truth[part], test.weights[part], positive))
-    return HeldOutOutcomes.of(model, parts, 1, test)
+    return HeldOutOutcomes.of(model, parts, 1, test, test.n_rows)
 
 
 def _test(model: Classifier[Any], examples: Examples, split: Split, truth: Codes) -> Iterator[_Tested]:

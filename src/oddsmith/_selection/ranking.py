@@ -242,7 +242,7 @@ def ranked(
         classes,
         validation.scheme,
         n_folds=len(validation.splits),
-        tested_rows=int(np.count_nonzero(np.bincount(validation.tested))),
+        tested_rows=int(np.count_nonzero(np.bincount(validation.source.rows[validation.tested]))),
         train_rows=validation.train_rows,
         _units=units,
         positive=None if validation.positive is None else classes[validation.positive],

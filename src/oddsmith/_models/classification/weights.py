@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from oddsmith._base.arrays import Codes, Floats
+from oddsmith._base.arrays import Codes, Flags, Floats, Indices
 from oddsmith._base.errors import DataError, quote, warn
 from oddsmith._base.options import choice
 from oddsmith._base.records import require, saved
 from oddsmith._data.columns.distinct import distinct
 from oddsmith._data.columns.kinds import Kind, infer_kind
 from oddsmith._data.dataset import Dataset
-from oddsmith._data.frames import Frame, Matrix
+from oddsmith._data.frames import Frame, Matrix, Table
 from oddsmith._models.classification.examples import Examples
 
 WeightKind: TypeAlias = Literal["frequency", "sampling"]
@@ -24,6 +24,10 @@ _OTHER_SCALE = 10.0
 """Mean weights that differ by more than this factor were probably scaled apart."""
 _HEAVY = 10
 _FEWEST_HEAVY_ROWS = 50
+_FEWEST_PARTS = 10_000
+_PARTS_OF_A_ROW = 10
+_MOST_PARTS = 1_000_000
+"""A table of counts is divided into so many parts for each row, within these bounds, or into its cases if fewer."""
 
 
 @saved("sampling_weights")
@@ -142,10 +146,51 @@ def _is_survey(examples: Examples) -> bool:
     is_heavy = (examples.weights >= _HEAVY) & ((totals.max() / totals.sum()) ** examples.weights < 0.05)
     if is_heavy.sum() < _FEWEST_HEAVY_ROWS:
         return False
+    is_mixed, n_cells = _mixed_patterns(examples)
+    return bool(is_mixed[is_heavy].mean() < 0.5 or n_cells < examples.n_rows / 2)
+
+
+def as_cases(examples: Examples) -> tuple[Examples, Indices]:
+    """Divide the rows of a table of counts among copies that can go to different folds. Also return each one's row.
+
+    If such a row were held out whole, its pattern would be learnt with the other classes alone, and always be missed.
+    Other rows are returned as they are, since a model could recognise the copy of a single case.
+    """
+    rows = np.arange(examples.n_rows)
+    if not _is_table_of_counts(examples):
+        return examples, rows
+    weights = examples.weights
+    n_parts = np.clip(_PARTS_OF_A_ROW * len(rows), _FEWEST_PARTS, _MOST_PARTS)
+    parts = np.ceil(weights * min(1.0, n_parts / weights.sum())).astype(np.intp)
+    rows = np.repeat(rows, parts)
+    place = np.arange(len(rows)) - (np.cumsum(parts) - parts)[rows]
+    each, spare = np.divmod(weights, parts)
+    frame = examples.frame
+    if not isinstance(frame, Matrix):
+        # Once repeated, an id would pass for a category that gives away the class.
+        frame = replace(frame, declared={**frame.declared, **dict.fromkeys(_ids(frame), Kind.ID)})
+    return replace(replace(examples, frame=frame).take(rows), weights=each[rows] + (place < spare[rows])), rows
+
+
+def _is_table_of_counts(examples: Examples) -> bool:
+    weights = examples.weights
+    if examples.sampling or examples.structure or weights.max() <= 1 or (weights != np.round(weights)).any():
+        return False
+    examples = examples.take(np.flatnonzero(examples.labels.codes >= 0))
+    is_mixed, n_cells = _mixed_patterns(examples)
+    return bool(np.average(is_mixed, weights=examples.weights) >= 0.5 and n_cells >= examples.n_rows / 2)
+
+
+def _mixed_patterns(examples: Examples) -> tuple[Flags, int]:
+    """Return whether each row's pattern of cells occurs with several classes, and how many pairs of the two occur."""
+    n_classes = len(examples.labels.target.classes)
     patterns = _patterns(examples.frame)
-    cells = np.unique(patterns.astype(np.int64) * len(totals) + examples.labels.codes)
-    is_mixed = np.bincount(cells // len(totals))[patterns] > 1
-    return bool(is_mixed[is_heavy].mean() < 0.5 or len(cells) < examples.n_rows / 2)
+    cells = np.unique(patterns.astype(np.int64) * n_classes + examples.labels.codes)
+    return np.bincount(cells // n_classes)[patterns] > 1, len(cells)
+
+
+def _ids(table: Table) -> set[str]:
+    return {cells.name for cells in table.columns if (table.declared.get(cells.name) or infer_kind(cells)) == Kind.ID}
 
 
 def _patterns(frame: Frame) -> Codes:
@@ -156,8 +201,9 @@ def _patterns(frame: Frame) -> Codes:
         keys: Floats = frame.values @ direction if frame.is_sparse else np.nansum(frame.values * direction, axis=1)
     else:
         keys = np.zeros(frame.n_rows)
+        ids = _ids(frame)
         for cells in frame.columns:
-            if infer_kind(cells) is not Kind.ID:
+            if cells.name not in ids:
                 column = distinct(cells)
                 keys += rng.random(len(column.text) + 1)[column.codes]
     return np.unique(keys, return_inverse=True)[1].astype(np.int32)

@@ -196,7 +196,8 @@ class DecisionRule(Estimator[RuleState]):
             warn_of_stale_model()
         rng = generator(self.random_state)
         scores = None if is_whole else by_forgetting(model, data.all_or_sample, n_folds, rng)
-        scores = scores or by_refitting(model, examples, n_folds, rng)
+        if scores is None:
+            return by_refitting(model, examples, n_folds, rng)
         return CalibrationRows.held_out(model, examples, sums is not None, scores)
 
     def _goal(self, model: Classifier[Any]) -> Goal:

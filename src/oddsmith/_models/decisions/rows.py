@@ -18,6 +18,7 @@ from oddsmith._models.classification.classifier import Classifier
 from oddsmith._models.classification.examples import Examples, known_classes
 from oddsmith._models.classification.folds import RowStructure
 from oddsmith._models.classification.out_of_fold import out_of_fold
+from oddsmith._models.classification.weights import as_cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,16 +72,14 @@ class CalibrationRows:
         return independent, max(independent, float(sums @ sums))
 
 
-def by_refitting(
-    model: Classifier[Any], examples: Examples, n_folds: int, rng: np.random.Generator
-) -> tuple[Indices, Floats]:
+def by_refitting(model: Classifier[Any], examples: Examples, n_folds: int, rng: np.random.Generator) -> CalibrationRows:
     """Return the rows that can be held out, with out-of-fold probabilities of the model's classes."""
     known_classes(examples.labels, model._target)
-    examples = replace(examples, frame=parsed(model._align(examples.frame), model._schema))
+    examples, _ = as_cases(replace(examples, frame=parsed(model._align(examples.frame), model._schema)))
     rows, found = out_of_fold(model, examples, n_folds, rng)
     probabilities = np.zeros((len(rows), len(model.classes_)))
     probabilities[:, model._target.find(examples.labels.target.classes)] = found
-    return rows, probabilities
+    return CalibrationRows.held_out(model, examples, examples.sampling, (rows, probabilities))
 
 
 def _truth(model: Classifier[Any], examples: Examples) -> Codes:
