@@ -79,3 +79,11 @@ def test_a_files_labels_find_the_classes_of_a_library_model(run, labels):
     table = pd.DataFrame({"x": [0.5, 1.5, 8.5, 9.5], "y": labels})
     od.save(od.NaiveBayes(calibrate=False).fit(table[["x"]], table.y), "m.odds")
     assert run("evaluate", "m.odds", "-", "--json", stdin=table.to_csv(index=False)).json["accuracy"] == 1
+
+
+def test_scores_on_the_training_rows_and_swapped_arguments_are_pointed_out(run, penguins):
+    pd.read_csv(penguins)[::2].to_csv("half.csv", index=False)
+    assert run("train", "half.csv", "--target", "species", "--folds", 0, "-o", "m.odds").status == 0
+    assert "look like the training rows" in run("evaluate", "m.odds", "half.csv").err
+    assert "training rows" not in run("evaluate", "m.odds", penguins).err
+    assert "takes the model first" in run("evaluate", "half.csv", "m.odds").err

@@ -105,3 +105,10 @@ def test_the_federal_funds_rate_needs_a_lag_and_then_matches_statsmodels(run, da
     # statsmodels has -264.711 with a stationary start; a learnt start is worth a little more.
     assert -264.711 < found["log_likelihood"] < -263
     np.testing.assert_allclose(sorted(found["regressions"][0]["slopes"]["lag 1"]), [0.763, 1.061], atol=0.005)
+
+
+def test_a_column_of_years_is_taken_for_the_time_and_not_given_a_lag():
+    series = {"year": np.arange(1871.0, 1971), "flow": np.random.default_rng(0).normal(size=100)}
+    with pytest.warns(od.OddsmithWarning, match="'year' moves by the same amount.*--time 'year'") as caught:
+        od.HMM(2, n_init=1).fit(series)
+    assert not any("--lags" in str(warning.message) for warning in caught)

@@ -84,7 +84,9 @@ def open_model(path: str | os.PathLike[str]) -> Iterator[tuple[Manifest, Fetch]]
         raise ModelFileError(f"cannot read the model {path}: {error.strerror}") from error
     with file:
         if file.read(2) != b"PK":
-            raise ModelFileError(f"{path} is not an oddsmith model file")
+            is_table = os.fspath(path).lower().endswith((".csv", ".tsv", ".parquet", ".jsonl", ".db"))
+            advice = "; it looks like data, and a command takes the model first" if is_table else ""
+            raise ModelFileError(f"{path} is not an oddsmith model file{advice}")
         try:
             with zipfile.ZipFile(file) as archive:
                 yield _read_manifest(archive, path), _array_reader(archive)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith._base.arrays import Flags, Floats
-from oddsmith._base.errors import listing, warn
+from oddsmith._base.errors import listing, quote, warn
 from oddsmith._data.blocks import Columns
 from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.sequences.container import Sequences
@@ -33,9 +33,21 @@ def warn_of_autocorrelation(state: HMMState, training: Sequences) -> None:
     # The fit has given any warnings about these steps.
     with capturing_messages():
         first = Sequences(schema.align(training.steps.take(np.arange(n_steps)), "HMM"), offsets)
-        residuals = _standardised_residuals(state, first, names)
-    found = {name: _autocorrelation(own, np.diff(first.owners) == 0) for name, own in residuals.items()}
-    if strong := sorted((name for name in names if abs(found[name]) >= _STRONG), key=lambda name: -abs(found[name])):
+        position = {name: j for j, name in enumerate(schema.names)}
+        numbers = Columns(first.steps, schema, np.array([position[name] for name in names])).numbers()
+        values = dict(zip(names, numbers.T, strict=True))
+        residuals = _standardised_residuals(state, first, values)
+    follows = np.diff(first.owners) == 0
+    found = {name: _autocorrelation(own, follows) for name, own in residuals.items()}
+    strong = sorted((name for name in names if abs(found[name]) >= _STRONG), key=lambda name: -abs(found[name]))
+    if clock := next((name for name in strong if _is_clock(values[name], follows)), None):
+        warn(
+            f"{quote(clock)} moves by the same amount at every step, so it looks like the time, and the states are "
+            f"slices of it. Give it as --time {quote(clock)}, or leave it out",
+            kind="fit",
+            column=clock,
+        )
+    elif strong:
         warn(
             f"within a state, {listing(strong)} still depends on the step before (the residuals' autocorrelation is "
             f"{found[strong[0]]:.2f}), so the states may be mere slices of its level, and too many. Add a lag: "
@@ -45,7 +57,7 @@ def warn_of_autocorrelation(state: HMMState, training: Sequences) -> None:
         )
 
 
-def _standardised_residuals(state: HMMState, sequences: Sequences, names: list[str]) -> dict[str, Floats]:
+def _standardised_residuals(state: HMMState, sequences: Sequences, values: dict[str, Floats]) -> dict[str, Floats]:
     """Return each step's residual, averaged over its states."""
     schema = state.schema
     size = len(state.states)
@@ -57,12 +69,16 @@ def _standardised_residuals(state: HMMState, sequences: Sequences, names: list[s
         if not block.lags:
             fitted = density.groups.fitted(block.read(sequences.steps, schema).values[:, 1:])
             moments[schema.names[block.columns[0]]] = fitted, density.variance
-    position = {name: j for j, name in enumerate(schema.names)}
-    values = Columns(sequences.steps, schema, np.array([position[name] for name in names])).numbers()
     return {
         name: (responsibilities * ratio(column[:, None] - moments[name][0], np.sqrt(moments[name][1]))).sum(axis=1)
-        for name, column in zip(names, values.T, strict=True)
+        for name, column in values.items()
     }
+
+
+def _is_clock(values: Floats, follows: Flags) -> bool:
+    """Whether a column's steps are all alike, allowing for rounding as in decimal years."""
+    steps = np.diff(values)[follows]
+    return bool(steps[0] and np.allclose(steps, steps[0], rtol=0.02, atol=0))
 
 
 def _autocorrelation(residuals: Floats, follows: Flags) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith._base.arrays import Floats
 from oddsmith._base.errors import OptionError, counted
 from oddsmith._base.options import choice
+from oddsmith._base.progress import note
 from oddsmith._base.wording import amount, amount_of, joined, percent, plain, whole_percent
 from oddsmith._data.columns.cells import Cells
 from oddsmith._data.columns.levels import to_levels
@@ -235,7 +236,19 @@ class ClassifierPresenter(Presenter[ClassifierT]):
     def _evaluation(self) -> ClassEvaluation:
         return evaluate_classifier(self.model, self._examples, self.positive)
 
+    @property
+    def _looks_like_training(self) -> bool:
+        """A model keeps no rows, so this only says that each class has as many as in training."""
+        outcomes = self._evaluation.outcomes
+        known = outcomes.truth >= 0
+        counts = np.bincount(outcomes.truth[known], outcomes.weights[known], len(self.model.class_counts_))
+        if self.model._fitted.sampling is not None:
+            counts = counts * self._evaluation.n_rows / counts.sum()
+        return np.allclose(counts, self.model.class_counts_, rtol=1e-9)
+
     def evaluate(self) -> Scores:
+        if self._looks_like_training:
+            note("these look like the training rows, since the class counts are the same; expect worse on new rows")
         return class_scores(self._evaluation)
 
     def segment_scores(self, column: str) -> dict[Any, Scores]:
@@ -288,14 +301,8 @@ class ClassifierPresenter(Presenter[ClassifierT]):
         yield from _threshold_figures(scored)
 
     def _cautions(self, scored: "ScoredRows") -> Iterator[Caution]:
-        evaluation = self._evaluation
-        outcomes = evaluation.outcomes
-        known = outcomes.truth >= 0
-        counts = np.bincount(outcomes.truth[known], outcomes.weights[known], len(self.model.class_counts_))
-        if self.model._fitted.sampling is not None:
-            counts = counts * evaluation.n_rows / counts.sum()
-        yield held_out_caution("rows", is_training=np.allclose(counts, self.model.class_counts_, rtol=1e-9))
-        if scored.rows.n_rows < evaluation.n_rows:
+        yield held_out_caution("rows", is_training=self._looks_like_training)
+        if scored.rows.n_rows < self._evaluation.n_rows:
             yield Caution(f"Some figures use a fair sample of {scored.rows.n_rows:,} rows.")
 
     def evidence_figures(self) -> Iterator[Figure]:

@@ -47,7 +47,7 @@ def errors_text(errors: Sequence[ParameterErrors] | None, group: str, names: Seq
     headings = [f"{group} {name}" for name in names[:_MOST_ACROSS]]
     yield TextTable.of(["parameter", *headings], [(plain(name, 60), *cells) for name, *cells in rows])
     if any("(" not in cell for _, *cells in rows for cell in cells):
-        yield "  A value has none if it is fixed, is at its boundary, or is not identified by the data."
+        yield "  A value has no standard error if it is fixed, is at its boundary, or is not identified by the data."
     if more := len(errors) * len(names) - len(shown) * len(headings):
         yield f"  and {counted(more, 'more value')}, which --json lists"
 
