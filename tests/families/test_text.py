@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -84,6 +85,20 @@ def test_a_large_corpus_is_numbered_alike_on_any_threads():
         found.append((bags.vocabulary.strings.to_pylist(), bags.counts.indices.tolist()))
     assert found[0] == found[1] == found[2]
     assert bags.counts.sum() == 1200 * 599
+
+
+def test_known_terms_are_counted_as_among_all_the_terms():
+    rng = np.random.default_rng(0)
+    documents = pa.array([" ".join(f"w{n}" for n in rng.zipf(1.3, 300)) for _ in range(500)], pa.large_string())
+    tokeniser = Tokeniser((1, 2), (), False, False)
+    everything = tokeniser.bags(documents)
+    for size in (0, 5_000):
+        entries = rng.permutation(len(everything.vocabulary))[:size]
+        known = everything.vocabulary.take(entries)
+        with threads(2):
+            assert (tokeniser.bags(documents, known).counts != everything.counts[:, entries]).nnz == 0
+        # A copy does not know where it was taken from, and so compares the strings.
+        np.testing.assert_array_equal(known.find(everything.vocabulary), replace(known).find(everything.vocabulary))
 
 
 def test_rare_words_are_ignored():

@@ -37,6 +37,13 @@ def test_every_option(switches, orders, buckets):
     assert_same_terms(documents, *orders, *switches, buckets=buckets)
 
 
+@pytest.mark.parametrize(("punctuation", "pretokenized"), [(False, False), (True, False), (False, True)])
+def test_words_that_cross_the_blocks_of_the_kernel(punctuation, pretokenized):
+    tails = "", " ", "b", " b", "'b", "é", "\u00adb", "中"
+    documents = [" " * (size % 3) + "A" * size + tail for size in range(58, 132) for tail in tails]
+    assert_same_terms(documents, (1, 2), (), False, punctuation, pretokenized)
+
+
 def test_every_script():
     points = [*range(0xD800), *range(0xE000, 0x20000), *range(0x20000, sys.maxunicode, 257)]
     documents = ["".join(map(chr, points[start : start + 100])) for start in range(0, len(points), 100)]

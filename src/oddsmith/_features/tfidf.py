@@ -249,7 +249,7 @@ class TextCoordinates:
         return self.words.strings.to_pylist()
 
     def read(self, columns: Columns) -> SparseNumbers:
-        counts = _known_counts(_TOKENISER.bags(columns.text()), self.words)
+        counts = _TOKENISER.bags(columns.text(), self.words).counts
         features = FOR_CLUSTERING.weigh(counts, self.idf)
         lengths = row_lengths(features)
         return SparseNumbers(normalised(features, lengths), csr_array(lengths[:, None] == 0, dtype=np.float64))

@@ -137,29 +137,25 @@ def join_columns(
     groups: Codes,
     counts: Floats,
     new_group: Codes,
-    line: Floats,
     out_indptr: Indices,
     out_groups: Codes,
-    out_counts: Floats,
+    out: Floats,
 ) -> None:
-    """Add up the columns of a table of positive counts by `new_group` (-1 drops one). `line` is zeroed scratch."""
+    """Renumber the columns of a table by `new_group` (-1 drops one), and add up neighbours that become the same.
+
+    Nothing branches on an entry, since that could not be predicted.
+    """
     size = 0
     out_indptr[0] = 0
     for term in range(len(indptr) - 1):
-        first = size
+        last = -1
         for at in range(indptr[term], indptr[term + 1]):
             k = new_group[_U(groups[_U(at)])]
-            if k >= 0:
-                if line[_U(k)] == 0:
-                    place = size
-                    while place > first and out_groups[_U(place - 1)] > k:
-                        out_groups[_U(place)] = out_groups[_U(place - 1)]
-                        place -= 1
-                    out_groups[_U(place)] = k
-                    size += 1
-                line[_U(k)] += counts[_U(at)]
-        for at in range(first, size):
-            out_counts[_U(at)], line[_U(out_groups[_U(at)])] = line[_U(out_groups[_U(at)])], 0.0
+            out_groups[_U(size)] = k
+            out[_U(size)] = 0.0
+            size += (k >= 0) & (k != last)
+            out[_U(size - (k >= 0))] += counts[_U(at)]
+            last = k if k >= 0 else last
         out_indptr[term + 1] = size
 
 

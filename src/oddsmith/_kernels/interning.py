@@ -3,8 +3,8 @@
 Entry i is `data[offsets[i]:offsets[i + 1]]` with `tags[i]`. A slot holds the top half of the entry's hash above
 i + 1, or 0 when empty. Strings are read eight bytes at a time, so every byte buffer ends with PADDING spare bytes.
 
-Most of a text is a few short words, so a direct-mapped cache may stand before the table. Each of its lines holds a
-whole string in two words, with its length in the last byte, and then its tag above its entry.
+Most of a text is a few short words, so a direct-mapped cache may stand before the table. Each of its lines is two
+words: a string's first eight bytes; and its next three, a byte for its length and tag, and its entry.
 """
 
 from typing import Any
@@ -19,9 +19,7 @@ from oddsmith._kernels.compiler import inlined, kernel
 from oddsmith._kernels.simd import prefetch
 
 PADDING = 8
-CACHE_LINES = 1 << 14
-"""With three words a line, these fit in the processor's second-level cache."""
-_LONGEST_CACHED = 15
+_LONGEST_CACHED = 11
 _AHEAD = 32
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
@@ -64,31 +62,43 @@ def _hash(text: Bytes, start: int, end: int, tag: int) -> Any:
 
 
 @inlined
-def _cache_key(text: Bytes, start: int, end: int, tag: int) -> tuple[Any, Any, Any]:
-    """Return a span's line of the cache, and its two words. Those of a span that is too long match no line."""
+def _cache_key(cache: Keys, text: Bytes, start: int, end: int, tag: int) -> tuple[Any, Any, Any]:
+    """Return a span's line of the cache, and its two words without the entry. Needs a tag below 21."""
     length = np.uint64(min(end - start, _LONGEST_CACHED + 1))
     low = _load_eight(text, start) & _FIRST_BYTES[length + np.uint64(8)]
-    high = _load_eight(text, min(start + 8, end)) & _FIRST_BYTES[length] & _FIRST_BYTES[15]
-    high |= (length + _ONE) << np.uint64(56)
-    mixed = ((high + np.uint64(tag)) * _MIX ^ low) * _MIX
-    return (mixed >> _HALF) * np.uint64(CACHE_LINES) >> _HALF, low, high
+    high = (_load_eight(text, start + 8) & _FIRST_BYTES[length]) << np.uint64(8) & _LOW
+    high |= length + np.uint64(tag * (_LONGEST_CACHED + 1))
+    mixed = (high * _MIX ^ low) * _MIX
+    return (mixed >> np.uint64(40)) & np.uint64(len(cache) - 1), low, high
 
 
-@inlined
-def _find_cached(
-    cache: Keys, text: Bytes, starts: Indices, ends: Indices, tags: Codes, found: Codes, misses: Keys
+@kernel
+def find_cached(
+    cache: Keys, text: Bytes, starts: Indices, ends: Indices, tag: int, found: Codes, misses: Indices
 ) -> int:
-    """Write the entries of the spans that are in the cache, list the others, and return how many those are."""
+    """Write the entries of the spans that are in the cache, list the others, and return how many those are.
+
+    `cache` is (a power of two, 2). No span is empty, and `text` ends with twice PADDING spare bytes.
+    """
     n_misses = 0
     for i in range(len(starts)):
-        line, low, high = _cache_key(text, starts[i], ends[i], tags[i])
-        value = cache[line, 2]
-        differs = (cache[line, 0] ^ low) | (cache[line, 1] ^ high) | ((value >> _HALF) ^ np.uint64(tags[i]))
+        line, low, high = _cache_key(cache, text, starts[i], ends[i], tag)
+        value = cache[line, 1]
         # Both outcomes are written, because a branch here could not be predicted.
-        found[i] = value
+        found[i] = value >> _HALF
         misses[np.uint64(n_misses)] = i
-        n_misses += differs != 0
+        n_misses += (cache[line, 0] ^ low) | ((value & _LOW) ^ high) != 0
     return n_misses
+
+
+@kernel
+def fill_cache(cache: Keys, text: Bytes, starts: Indices, ends: Indices, tag: int, entries: Codes) -> None:
+    """Keep the entry of each span that is short enough, in place of whatever had its line."""
+    for i in range(len(starts)):
+        if ends[i] - starts[i] <= _LONGEST_CACHED:
+            line, low, high = _cache_key(cache, text, starts[i], ends[i], tag)
+            cache[line, 0] = low
+            cache[line, 1] = np.uint64(np.uint32(entries[i])) << _HALF | high
 
 
 @kernel
@@ -97,7 +107,6 @@ def probe(
     data: Bytes,
     offsets: Indices,
     tags: Codes,
-    cache: Keys,
     size: int,
     text: Bytes,
     starts: Indices,
@@ -108,24 +117,19 @@ def probe(
 ) -> int:
     """Write each span's entry into `found`, and return the new size.
 
-    An unknown span gets -1, or with `add` a new entry; the caller has made room for every span. `cache` is
-    (CACHE_LINES, 3), or empty.
+    An unknown span gets -1, or with `add` a new entry; the caller has made room for every span.
     """
     mask, count = np.uint64(len(slots) - 1), len(starts)
-    misses = np.arange(count).view(np.uint64)
-    if len(cache):
-        count = _find_cached(cache, text, starts, ends, span_tags, found, misses)
     # The hashes wait in `found`, so that the slots of later spans, and then their entries, can be fetched early.
-    for m in range(count):
-        i = misses[m]
+    for i in range(count):
         found[i] = _hash(text, starts[i], ends[i], span_tags[i])
-    for m in range(count):
-        i = misses[m]
-        if m + _AHEAD < count:
-            prefetch(slots, np.uint32(found[misses[m + _AHEAD]]) & mask)
-            soon = slots[np.uint32(found[misses[m + _AHEAD // 2]]) & mask] & _LOW
+    for i in range(count):
+        if i + _AHEAD < count:
+            prefetch(slots, np.uint32(found[i + _AHEAD]) & mask)
+            soon = slots[np.uint32(found[i + _AHEAD // 2]) & mask] & _LOW
             prefetch(offsets, soon - _ONE)
             prefetch(tags, soon - _ONE)
+            prefetch(data, offsets[slots[np.uint32(found[i + _AHEAD // 4]) & mask] & _LOW] - 1)
         start, end, tag = starts[i], ends[i], span_tags[i]
         length, hashed = end - start, np.uint64(np.uint32(found[i]))
         at = hashed & mask
@@ -152,10 +156,6 @@ def probe(
             offsets[size] = first + length
             tags[entry] = tag
         found[i] = entry
-        if len(cache) and entry >= 0 and length <= _LONGEST_CACHED:
-            line, low, high = _cache_key(text, start, end, tag)
-            cache[line, 0], cache[line, 1] = low, high
-            cache[line, 2] = np.uint64(tag) << _HALF | np.uint64(entry)
     return size
 
 

@@ -1,13 +1,53 @@
 """Cutting UTF-8 text into words, characters and n-grams, each a span of one buffer."""
 
-import numpy as np
+from typing import Any
 
-from oddsmith._base.arrays import Bytes, Codes, Flags, Floats, Indices
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from oddsmith._base.arrays import Bytes, Codes, Flags, Indices
 from oddsmith._kernels.character_roles import APOSTROPHE, IGNORED, LETTER, MARK, SPACE, SYMBOL, UNSPACED
 from oddsmith._kernels.compiler import inlined, kernel
 
+BLOCK = 64
+"""The bytes that are classified or copied at once. A buffer of words ends with this many spare."""
+
 _U = np.uint64
+_ONE = np.uint64(1)
 _BLANK = ord(" ")
+_BYTES = ir.VectorType(ir.IntType(8), BLOCK)
+
+
+def _block_at(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [position]), _BYTES.as_pointer())
+
+
+def _define_matches(typing_context: Any, data: Any, position: Any, byte: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = builder.load(_block_at(context, builder, data, *arguments[:2]), align=1)
+        first = builder.insert_element(ir.Constant(_BYTES, None), arguments[2], ir.IntType(32)(0))
+        wanted = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), BLOCK), None))
+        return builder.bitcast(builder.icmp_unsigned("==", block, wanted), ir.IntType(BLOCK))
+
+    return types.uint64(data, types.int64, types.uint8), generate
+
+
+def _define_copy(typing_context: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = builder.load(_block_at(context, builder, source, *arguments[:2]), align=1)
+        builder.store(block, _block_at(context, builder, target, *arguments[2:]), align=1)
+        return context.get_dummy_value()
+
+    return types.void(source, types.int64, target, types.int64), generate
+
+
+_matches = intrinsic(_define_matches)
+"""A bit for each byte of a block, from the lowest, that says whether it is the given one."""
+_copy_block = intrinsic(_define_copy)
 
 
 @inlined
@@ -33,54 +73,87 @@ def mark_points(text: Bytes, start: int, end: int, seen: Flags) -> None:
 
 
 @inlined
-def _copy_plain(
-    text: Bytes, at: int, end: int, plain: Bytes, in_word: int, out: Bytes, size: int, edges: Indices, n_edges: int
-) -> tuple[int, int, int, int]:
-    """Copy ASCII letters and spaces up to any other byte, and return the new `at`, `in_word`, `size` and `n_edges`.
+def _fold_ascii(text: Bytes, punctuation_role: int, out: Bytes) -> None:
+    """Write an ASCII LETTER in lower case, an ASCII SPACE as a blank, and any other byte as 0.
 
-    Every byte is written, and then kept or not, because a branch at the end of each word could not be predicted.
+    Comparisons vectorise, where a table would not.
     """
-    out[_U(size)] = _BLANK
-    size += 1 - in_word
-    n_edges -= in_word
-    while at < end:
-        byte = plain[text[_U(at)]]
-        if byte == 0:
-            break
-        is_letter = int(np.int64(byte != _BLANK))
-        out[_U(size)] = byte
-        edges[_U(n_edges)] = size
-        n_edges += is_letter ^ in_word
-        size += is_letter | in_word
-        in_word = is_letter
-        at += 1
-    edges[_U(n_edges)] = size
-    return at, in_word, size - 1 + in_word, n_edges + in_word
+    is_kept = punctuation_role == LETTER
+    replacement = np.uint8(_BLANK if punctuation_role == SPACE else 0)
+    for i in range(len(text)):
+        byte = text[i]
+        is_upper = np.uint8(byte - 65) < 26
+        is_word = is_upper | (np.uint8(byte - 97) < 26) | (np.uint8(byte - 48) < 10) | (byte == 95)
+        folded = np.uint8(byte | 32) if is_upper else byte
+        folded = folded if is_word | is_kept else replacement
+        folded = np.uint8(_BLANK) if (byte <= _BLANK) | (byte == 127) else folded
+        out[i] = folded if byte < 128 else np.uint8(0)
+
+
+@inlined
+def _copy_words(
+    plain: Bytes,
+    at: int,
+    letters: Any,
+    in_word: bool,
+    out: Bytes,
+    size: int,
+    starts: Indices,
+    ends: Indices,
+    count: int,
+) -> tuple[int, int]:
+    """Copy the runs of bytes from `at` that the bits of `letters` mark, and return the new `size` and `count`.
+
+    A whole block is copied for each, because a branch on its length could not be predicted.
+    """
+    firsts = letters & ~(letters << _ONE)
+    afters = ~letters & (letters << _ONE)
+    if in_word and letters & _ONE:
+        _copy_block(plain, at, out, size)
+        size += np.int64(trailing_zeros(afters))
+        ends[_U(count - 1)] = size
+        firsts &= firsts - _ONE
+        afters &= afters - _ONE
+    while firsts:
+        first = np.int64(trailing_zeros(firsts))
+        out[_U(size)] = _BLANK
+        _copy_block(plain, at + first, out, size + 1)
+        starts[_U(count)] = size + 1
+        size += 1 + np.int64(trailing_zeros(afters)) - first
+        ends[_U(count)] = size
+        count += 1
+        firsts &= firsts - _ONE
+        afters &= afters - _ONE
+    return size, count
 
 
 @kernel
 def split_words(
-    text: Bytes, borders: Indices, roles: Bytes, plain: Bytes, out: Bytes, starts: Indices, ends: Indices, rows: Indices
+    text: Bytes, borders: Indices, roles: Bytes, out: Bytes, starts: Indices, ends: Indices, rows: Indices
 ) -> None:
     """Copy each document's tokens to `out`, one space apart, so that a run of tokens is a span too.
 
     Document d is `text[borders[d]:borders[d + 1]]`, and its tokens are numbers `rows[d]` to `rows[d + 1]`. Neighbours
-    in an unspaced script get no space. `plain` maps an ASCII LETTER to its lower case, an ASCII SPACE to a blank, and
-    other bytes to 0.
+    in an unspaced script get no space.
     """
     size, count = 0, 0
-    # The start and the end of each token of one document, in turn.
-    edges = np.empty(2 * (borders[-1] - borders[0]) + 1, np.int64)
+    origin = borders[0]
+    text = text[origin : borders[-1]]
+    plain = np.empty(len(text) + BLOCK, np.uint8)
+    _fold_ascii(text, roles[ord(".")], plain)
     rows[0] = 0
     for document in range(len(borders) - 1):
-        at, end = borders[document], borders[document + 1]
+        at, end = borders[document] - origin, borders[document + 1] - origin
         last = SPACE
-        n_edges = 0
         while at < end:
-            if plain[text[_U(at)]] != 0:
-                in_word = 1 if last == LETTER else 0
-                at, in_word, size, n_edges = _copy_plain(text, at, end, plain, in_word, out, size, edges, n_edges)
-                last = LETTER if in_word else SPACE
+            if plain[_U(at)] != 0:
+                # The block's last bit is left free, to mark where its last word ends.
+                stops = _matches(plain, at, 0) | _ONE << _U(min(end - at, BLOCK - 1))
+                width = np.int64(trailing_zeros(stops))
+                letters = ~_matches(plain, at, _BLANK) & ((_ONE << _U(width)) - _ONE)
+                size, count = _copy_words(plain, at, letters, last == LETTER, out, size, starts, ends, count)
+                at += width
+                last = SPACE if plain[_U(at - 1)] == _BLANK else LETTER
                 continue
             point, width = _decode(text, at)
             role = roles[_U(point)]
@@ -96,18 +169,14 @@ def split_words(
                 if not (role == UNSPACED and last == UNSPACED):
                     out[_U(size)] = _BLANK
                     size += 1
-                edges[_U(n_edges)] = size
-                n_edges += 2
+                starts[_U(count)] = size
+                count += 1
                 last = LETTER if role == MARK else role
             for _ in range(width):
                 out[_U(size)] = text[_U(at)]
                 size += 1
                 at += 1
-            edges[_U(n_edges - 1)] = size
-        for i in range(n_edges // 2):
-            starts[_U(count + i)] = edges[_U(2 * i)]
-            ends[_U(count + i)] = edges[_U(2 * i + 1)]
-        count += n_edges // 2
+            ends[_U(count - 1)] = size
         rows[document + 1] = count
     out[size] = _BLANK
 
@@ -159,25 +228,28 @@ def join_ngrams(
 
 @kernel
 def tally(
-    terms: Codes, rows: Indices, times: Codes, binary: bool, indptr: Indices, indices: Codes, counts: Floats
+    terms: Codes, rows: Indices, times: Codes, binary: bool, indptr: Indices, indices: Codes, counts: Codes
 ) -> None:
     """Write each document's distinct terms as a sparse row of their counts, or with `binary` of ones.
 
-    `rows` has a line of borders for each kind of term. `times` has a zero for each term, and is left so.
+    `rows` has a line of borders for each kind of term. A term of -1 is skipped.
+    `times` has a zero for each term and one more, and is left so.
     """
     size = 0
     indptr[0] = 0
     for document in range(rows.shape[1] - 1):
         first = size
+        times[0] = 1
         for kind in range(rows.shape[0]):
             for i in range(rows[kind, document], rows[kind, document + 1]):
                 term = terms[_U(i)]
-                before = times[_U(term)]
+                before = times[_U(term + 1)]
                 indices[_U(size)] = term
                 size += before == 0
-                times[_U(term)] = before + 1
+                times[_U(term + 1)] = before + 1
         for at in range(first, size):
             term = indices[_U(at)]
-            counts[_U(at)] = 1 if binary else times[_U(term)]
-            times[_U(term)] = 0
+            counts[_U(at)] = 1 if binary else times[_U(term + 1)]
+            times[_U(term + 1)] = 0
         indptr[document + 1] = size
+    times[0] = 0

@@ -56,20 +56,19 @@ class TermCounts(Statistics):
         count_by_group(*rows, *members, np.zeros(width), sizes, terms, counts)
         borders = np.append(0, sizes.cumsum())
         by_group = sparse_rows(counts[: borders[-1]], terms[: borders[-1]], borders, width)
-        indptr, groups, counts = csr_parts(by_group.T.tocsr())
-        counted = cls(batch.vocabulary, indptr, groups, counts, membership.totals())
-        is_compact = counts.all() and (batch.vocabulary is None or (indptr[1:] > indptr[:-1]).all())
-        return counted if is_compact else cls._build(batch.vocabulary, counted.table, counted.documents)
+        return cls._build(batch.vocabulary, by_group.T.tocsr(), membership.totals())
 
     @classmethod
     def _build(cls, vocabulary: Vocabulary | None, table: csr_array, documents: Floats) -> "TermCounts":
         table.sum_duplicates()
-        table.eliminate_zeros()
-        if vocabulary is not None and not np.diff(table.indptr).all():
-            seen = np.flatnonzero(np.diff(table.indptr))
+        if not table.data.all():
+            table.eliminate_zeros()
+        indptr, groups, counts = csr_parts(table)
+        if vocabulary is not None and not (is_seen := indptr[1:] > indptr[:-1]).all():
+            seen = np.flatnonzero(is_seen)
             vocabulary = vocabulary.take(seen)
-            table = table[seen]
-        return cls(vocabulary, *csr_parts(table), documents)
+            indptr = np.append(indptr[seen], indptr[-1])
+        return cls(vocabulary, indptr, groups, counts, documents)
 
     @property
     def table(self) -> csr_array:
@@ -144,9 +143,7 @@ class TermCounts(Statistics):
         indptr = np.empty_like(self.indptr)
         groups = np.empty_like(self.groups)
         counts = np.empty_like(self.counts)
-        join_columns(
-            self.indptr, self.groups, self.counts, new_group, np.zeros(sources.shape[1]), indptr, groups, counts
-        )
+        join_columns(self.indptr, self.groups, self.counts, new_group, indptr, groups, counts)
         table = sparse_rows(counts[: indptr[-1]], groups[: indptr[-1]], indptr, sources.shape[1])
         return self._build(self.vocabulary, table, pick_groups(self.documents, sources, 0).sum(axis=0))
 

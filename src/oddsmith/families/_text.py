@@ -100,9 +100,13 @@ class Text(BagFamily):
             found[term] = found.get(term, 0) + int(count)
         return found
 
-    def _bags(self, documents: pa.LargeStringArray) -> Bags:
+    @property
+    def _tokeniser(self) -> Tokeniser:
         orders = _each_order(self.ngrams), _each_order(self.char_ngrams)
-        bags = Tokeniser(*orders, self.binary, self.punctuation, self.pretokenized).bags(documents)
+        return Tokeniser(*orders, self.binary, self.punctuation, self.pretokenized)
+
+    def _bags(self, documents: pa.LargeStringArray) -> Bags:
+        bags = self._tokeniser.bags(documents)
         return bags if self.buckets is None else hash_terms(bags, self.buckets, self._n_kinds, binary=self.binary)
 
     @property

@@ -13,20 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from oddsmith._base.arrays import Bytes, Codes, Floats, Indices
+from oddsmith._base.arrays import Bytes, Codes, Indices
 from oddsmith._base.threads import blocks, map_ordered, thread_count
 from oddsmith._data.batches import Bags, sparse_rows
 from oddsmith._data.columns.distinct import utf8_buffers
 from oddsmith._data.text.characters import fold, role_of
-from oddsmith._data.text.vocabulary import Interner, Vocabulary
+from oddsmith._data.text.vocabulary import CachedInterner, Interner, Vocabulary
 from oddsmith._kernels import tokens
-from oddsmith._kernels.character_roles import LETTER, SPACE
-from oddsmith._kernels.interning import PADDING, hash_strings
+from oddsmith._kernels.interning import hash_strings
 
 _CHUNK_BYTES = 1 << 18
 """Bytes of text handled at a time, so that the spans stay in the processor's cache."""
-
-_ASCII_LOWER = np.frombuffer(bytes(range(128)).lower(), np.uint8)
 
 
 class _Spans(NamedTuple):
@@ -43,7 +40,7 @@ class _Spans(NamedTuple):
 class _CountedChunk(NamedTuple):
     indptr: Indices
     terms: Codes
-    counts: Floats
+    counts: Codes
 
 
 def _chunk_edges(borders: Indices) -> list[int]:
@@ -63,22 +60,30 @@ class Tokeniser:
     punctuation: bool
     pretokenized: bool = False
 
-    def bags(self, documents: pa.LargeStringArray) -> Bags:
-        """Count the terms of each document. A missing document has none."""
+    def bags(self, documents: pa.LargeStringArray, known: Vocabulary | None = None) -> Bags:
+        """Count the terms of each document, or only those that are `known`. A missing document has none."""
         filled = documents.fill_null("") if documents.null_count else documents
         edges = _chunk_edges(utf8_buffers(filled)[1])
         # Terms are numbered as the chunks first meet them, whichever thread a chunk goes to.
         chunks = len(edges) - 1
         workers = min(thread_count(), chunks)
         assigned = [edges[chunks * w // workers : chunks * (w + 1) // workers + 1] for w in range(workers)]
-        read = map_ordered(lambda own: self._read(filled, own), assigned)
-        interner = read[0][0]
-        numbers = [None, *(interner.add_all(other.vocabulary()) for other, _ in read[1:])]
-        done = [(chunk, own) for (_, counted), own in zip(read, numbers, strict=True) for chunk in counted]
-        return Bags(_stacked(done, interner.size), interner.vocabulary())
+        if known is not None:
+            index = known._index
+            read = map_ordered(lambda own: self._read(filled, own, index, add=False), assigned)
+            return Bags(_stacked([(chunk, None) for counted in read for chunk in counted], len(known)), known)
+        interners = [Interner() for _ in assigned]
+        read = map_ordered(lambda w: self._read(filled, assigned[w], interners[w], add=True), range(workers))
+        joint, *others = interners
+        numbers = [None, *(joint.add_all(other.vocabulary()) for other in others)]
+        done = [(chunk, own) for counted, own in zip(read, numbers, strict=True) for chunk in counted]
+        return Bags(_stacked(done, joint.size), joint.vocabulary())
 
-    def _read(self, documents: pa.LargeStringArray, edges: list[int]) -> tuple[Interner, list[_CountedChunk]]:
-        interner = Interner(cached=len(edges) > 2)
+    def _read(
+        self, documents: pa.LargeStringArray, edges: list[int], interner: Interner, *, add: bool
+    ) -> list[_CountedChunk]:
+        borders = utf8_buffers(documents)[1]
+        cached = CachedInterner(interner, int(borders[edges[-1]] - borders[edges[0]]), add=add)
         done: list[_CountedChunk] = []
         times = np.zeros(0, np.int32)
         for first, last in pairwise(edges):
@@ -88,30 +93,29 @@ class Tokeniser:
             size = 0
             for tag, spans in enumerate(kinds):
                 count = spans.rows[-1]
-                tags = np.full(count, tag, np.int32)
-                found.append(interner.probe(buffer, spans.starts[:count], spans.ends[:count], tags, add=True))
+                found.append(cached.probe(buffer, spans.starts[:count], spans.ends[:count], tag))
                 rows.append(spans.rows + size)
                 size += count
-            if len(times) < interner.size:
-                times = np.zeros(2 * interner.size, np.int32)
+            if len(times) <= interner.size:
+                times = np.zeros(2 * interner.size + 1, np.int32)
             indptr = np.empty(last - first + 1, np.int64)
             terms = np.empty(size, np.int32)
-            counts = np.empty(size)
+            counts = np.empty(size, np.int32)
             tokens.tally(np.concatenate(found), np.array(rows), times, bool(self.binary), indptr, terms, counts)
             done.append(_CountedChunk(indptr, terms[: indptr[-1]], counts[: indptr[-1]]))
-        return interner, done
+        return done
 
     def _spans(self, chunk: pa.LargeStringArray) -> tuple[Bytes, list[_Spans]]:
-        roles, plain = _ascii_tables(self.punctuation, self.pretokenized)
+        roles = _ascii_roles(self.punctuation, self.pretokenized)
         text, borders = utf8_buffers(chunk)
         if text[borders[0] : borders[-1]].max(initial=0) >= 128:
             folded, roles = prepare(chunk, self.punctuation, self.pretokenized)
             text, borders = utf8_buffers(folded)
         size = int(borders[-1] - borders[0])
         documents = len(borders) - 1
-        buffer = np.empty(2 * size + 1 + PADDING, np.uint8)
+        buffer = np.empty(2 * size + 1 + tokens.BLOCK, np.uint8)
         words = _Spans.empty(size, documents)
-        tokens.split_words(text, borders, roles, plain, buffer, *words)
+        tokens.split_words(text, borders, roles, buffer, *words)
         kinds = [_ngrams(words, order) for order in self.word_orders]
         if self.character_orders:
             characters = _Spans.empty(2 * size + documents, documents)
@@ -146,11 +150,8 @@ def _stacked(chunks: list[tuple[_CountedChunk, Codes | None]], n_terms: int) -> 
 
 
 @cache
-def _ascii_tables(punctuation: bool, pretokenized: bool) -> tuple[Bytes, Bytes]:
-    """Return the roles of the ASCII code points, and the table of plain bytes that `split_words` takes."""
-    roles = np.array([role_of(point, punctuation, pretokenized) for point in range(128)], np.uint8)
-    plain = np.where(roles == SPACE, np.uint8(ord(" ")), _ASCII_LOWER * (roles == LETTER))
-    return roles, np.pad(plain, (0, 128))
+def _ascii_roles(punctuation: bool, pretokenized: bool) -> Bytes:
+    return np.array([role_of(point, punctuation, pretokenized) for point in range(128)], np.uint8)
 
 
 def prepare(documents: pa.LargeStringArray, punctuation: bool, pretokenized: bool) -> tuple[pa.LargeStringArray, Bytes]:

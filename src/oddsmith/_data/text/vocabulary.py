@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +18,11 @@ from oddsmith._base.arrays import Bytes, Codes, Indices
 from oddsmith._base.errors import LimitError
 from oddsmith._base.records import require, saved
 from oddsmith._data.columns.distinct import utf8_buffers
-from oddsmith._kernels.interning import CACHE_LINES, PADDING, probe, rehash
+from oddsmith._kernels.interning import PADDING, fill_cache, find_cached, probe, rehash
 
 MOST_ENTRIES = 200_000_000
+_MOST_CACHE_LINES = 1 << 15
+"""With two words a line, these fit in the processor's second-level cache."""
 
 
 @saved("vocabulary")
@@ -43,7 +46,7 @@ class Vocabulary:
         return len(self.tags)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_index"}
+        return {name: value for name, value in vars(self).items() if name not in ("_index", "_taken_from")}
 
     @property
     def strings(self) -> pa.LargeStringArray:
@@ -55,14 +58,25 @@ class Vocabulary:
         require(np.array_equal(index.add_all(self), np.arange(len(self))), "a vocabulary repeats an entry")
         return index
 
+    @cached_property
+    def _taken_from(self) -> "WeakKeyDictionary[Vocabulary, Indices]":
+        """These entries' numbers in the vocabulary that they were taken from, which spares `find` the index."""
+        return WeakKeyDictionary()
+
     def find(self, other: "Vocabulary") -> Codes:
         """Return the number here of each of `other`'s entries, or -1."""
         if other is self:
             return np.arange(len(self), dtype=np.int32)
+        if (entries := self._taken_from.get(other)) is not None:
+            numbers = np.full(len(other), -1, np.int32)
+            numbers[entries] = np.arange(len(self))
+            return numbers
         return self._index.probe(other.data, other.offsets[:-1], other.offsets[1:], other.tags, add=False)
 
     def take(self, entries: Indices) -> "Vocabulary":
-        return Vocabulary.of(self.strings.take(entries), self.tags[entries])
+        taken = Vocabulary.of(self.strings.take(entries), self.tags[entries])
+        taken._taken_from[self] = entries
+        return taken
 
     def by_spelling(self, entries: Indices) -> Indices:
         """Return these entries sorted by tag and then by string."""
@@ -100,10 +114,8 @@ def _grown(array: NDArray[Any], used: int, needed: int) -> NDArray[Any]:
 class Interner:
     """A vocabulary while it grows."""
 
-    def __init__(self, *, cached: bool = False) -> None:
-        """A `cached` one is faster on running text, and is for one thread alone."""
+    def __init__(self) -> None:
         self.size = 0
-        self._cache = np.zeros((CACHE_LINES if cached else 0, 3), np.uint64)
         self._slots = np.zeros(16, np.uint64)
         self._data = np.zeros(PADDING, np.uint8)
         self._offsets = np.zeros(1, np.int64)
@@ -114,7 +126,7 @@ class Interner:
         if add:
             self._make_room(len(starts), int(ends.sum() - starts.sum()))
         found = np.empty(len(starts), np.int32)
-        table = self._slots, self._data, self._offsets, self._tags, self._cache
+        table = self._slots, self._data, self._offsets, self._tags
         self.size = probe(*table, self.size, text, starts, ends, tags, add, found)
         return found
 
@@ -137,3 +149,22 @@ class Interner:
             old = self._slots
             self._slots = np.zeros(1 << needed.bit_length(), np.uint64)
             rehash(old, self._slots)
+
+
+class CachedInterner:
+    """One thread's way into an interner, which is faster on running text."""
+
+    def __init__(self, interner: Interner, n_bytes: int, *, add: bool) -> None:
+        self._interner = interner
+        self._add = add
+        self._cache = np.zeros((min(1 << (n_bytes // 16).bit_length(), _MOST_CACHE_LINES), 2), np.uint64)
+
+    def probe(self, text: Bytes, starts: Indices, ends: Indices, tag: int) -> Codes:
+        """Return the number of each span of `text`, which ends with twice PADDING spare bytes. No span is empty."""
+        found = np.empty(len(starts), np.int32)
+        misses = np.empty(len(starts), np.int64)
+        misses = misses[: find_cached(self._cache, text, starts, ends, tag, found, misses)]
+        spans = text, starts.take(misses), ends.take(misses)
+        found[misses] = entries = self._interner.probe(*spans, np.full(len(misses), tag, np.int32), add=self._add)
+        fill_cache(self._cache, *spans, tag, entries)
+        return found

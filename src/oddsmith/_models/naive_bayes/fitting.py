@@ -303,17 +303,17 @@ def fold_scores(
         piece[split.train] += 1
         piece = (np.cumsum(np.bincount(piece) > 0) - 1)[piece]
     n_pieces = int(piece.max()) + 1
-    fine = Membership.hard(
-        (piece * n_classes + membership.labels).astype(np.int32), membership.weights, n_pieces * n_classes
-    )
+    # A class's pieces are neighbours, so that sparse counts join without sorting.
+    cells = (membership.labels * n_pieces + piece).astype(np.int32)
+    fine = Membership.hard(cells, membership.weights, n_classes * n_pieces)
     pieces = product.summarize(rows.batches, fine)
-    weights = fine.totals().reshape(n_pieces, n_classes)
+    weights = fine.totals().reshape(n_classes, n_pieces).T
 
     def score(split: Split) -> Floats:
         train = split.train
         test = split.test
         kept = np.flatnonzero(np.bincount(piece[train], minlength=n_pieces))
-        sources = kept[:, None] * n_classes + np.arange(n_classes)
+        sources = kept[:, None] + n_pieces * np.arange(n_classes)
         statistics = tuple(counted.join_groups(sources) for counted in pieces)
         state = finish(ClassCounts(product, target, weights[kept].sum(axis=0), statistics, 0.0), train)
         batches = [counted.align(batch[test]) for counted, batch in zip(statistics, rows.batches, strict=True)]

@@ -30,7 +30,7 @@ from oddsmith._models.naive_bayes.tuned_layer import TunedLayer
 from oddsmith._models.product import Block
 from oddsmith._statistics.base import Statistics, pick_groups, require_counts
 from oddsmith._statistics.terms import TermCounts
-from oddsmith.families import Family
+from oddsmith.families import Family, Text
 from oddsmith.families._cumulants import of_log_gamma
 from oddsmith.families._density import ExplainableDensity, ParameterPosterior, beta_quantile, log
 from oddsmith.scoring._form import CellTerm
@@ -243,6 +243,9 @@ class NaiveBayesState:
 
 
 def _read(block: Block, statistics: Statistics, columns: Columns) -> Any:
+    family = block.family
+    if isinstance(family, Text) and isinstance(statistics, TermCounts) and family.buckets is None:
+        return family._tokeniser.bags(columns.text(), statistics.vocabulary)
     batch = block.read(columns.frame, columns.schema)
     aligned = statistics.align(batch)
     if isinstance(batch, Levels):
