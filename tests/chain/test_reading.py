@@ -1,5 +1,6 @@
 """The ways in which files hold sequences, and the verbs that work on a chain."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -170,3 +171,13 @@ def test_a_wide_frame_keeps_its_numbers_and_points_out_other_columns():
     assert (chain.states_.tolist(), chain.counts_.tolist()) == ([1, 2], [[0, 1], [1, 0]])
     with pytest.warns(od.OddsmithWarning, match="hardly any value of 'id'"):
         od.MarkovChain(wide=True).fit(frame)
+
+
+def test_a_long_line_with_an_open_quote_is_refused_in_words(run, request):
+    # The limit belongs to the process, and reading other files raises it.
+    before = csv.field_size_limit(100)
+    request.addfinalizer(lambda: csv.field_size_limit(before))
+    Path("q.txt").write_text('a,b,a\na,"b,' + "a,b," * 40)
+    done = run("chain", "q.txt", "--lines", "--split", ",")
+    assert "line 2" in done.err
+    assert "each quote is closed" in done.err

@@ -38,14 +38,8 @@ class ReadOptions:
             if len(delimiter) != 1 or delimiter in '"\r\n\0':
                 raise OptionError(f"--delimiter takes one character, 'tab' or 'space', not {quote(delimiter)}")
             object.__setattr__(self, "delimiter", delimiter)
-        if self.skip is not None and self.skip < 0:
-            raise OptionError(f"--skip takes a number of lines from 0 up, not {self.skip}")
         if self.sql is not None and not (isinstance(self.sql, str) and self.sql.strip()):
             raise OptionError(f"--sql takes the text of a query, such as 'SELECT * FROM loans', not {quote(self.sql)}")
-        if self.decimal not in (None, ".", ","):
-            raise OptionError(f"--decimal takes '.' or ',', not {quote(self.decimal)}")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise OptionError(f"--date-order takes 'dmy' or 'mdy', not {quote(self.date_order)}")
 
     def spelling(self, usual_missing: frozenset[str] = MISSING) -> Spelling:
         missing = usual_missing if self.missing is None else frozenset({"", *map(str.strip, self.missing)})

@@ -15,7 +15,7 @@ from oddsmith._base.records import require, saved
 from oddsmith._data.columns.cells import Cells, Convention
 from oddsmith._data.columns.dates import DATE, to_days
 from oddsmith._data.columns.decimal_marks import NUMBER
-from oddsmith._data.columns.distinct import decoded, distinct, is_string, matches, utf8_buffers
+from oddsmith._data.columns.distinct import captured_numbers, decoded, distinct, is_string, matches, utf8_buffers
 from oddsmith._data.columns.levels import plain_labels, to_levels
 from oddsmith._data.columns.numbers import to_numbers
 from oddsmith._data.frames import Table
@@ -157,8 +157,8 @@ def _times(cells: Cells) -> tuple[Floats, TimeUnit, NDArray[Any]]:
         times, unit = _whole_times(column.text)
         return column.spread(times), unit, np.append(keys, np.uint64(0))[column.codes]
     if matches(column.text, _CLOCK).all():
-        parts = pc.extract_regex(column.text, _CLOCK).flatten()
-        hours, minutes, seconds = (pc.utf8_lpad(part, 1, "0").cast(pa.float64()).to_numpy() for part in parts)
+        parts = pc.extract_regex(column.text, _CLOCK)
+        hours, minutes, seconds = (captured_numbers(parts, name) for name in ("hours", "minutes", "seconds"))
         times = column.spread(3600 * hours + 60 * minutes + seconds)
         return times, "seconds", times
     sample = column.text[:1000]

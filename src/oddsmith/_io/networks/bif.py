@@ -225,7 +225,9 @@ def write_bif(declared: NetworkDeclarations) -> str:
     if unfit := [name for name in names if re.search(r'["\n\r]', name)]:
         raise DataError(f"BIF cannot hold the double quote or line break in {listing(unfit)}; save as .xmlbif or .odds")
     if odd := [name for name in names if name.lower() in _KEYWORDS or not _PORTABLE.fullmatch(name)]:
-        warn(f"other programs may not read names such as {listing(odd, 3)} from BIF; they do from .xmlbif")
+        warn(
+            f"other programs may not read names such as {listing(odd, 3)} from BIF; they do from .xmlbif", kind="output"
+        )
     lines = ["network unknown {", "}"]
     states = {name: [_written(state) for state in own] for name, own in declared.states.items()}
     for name, own in states.items():

@@ -142,8 +142,7 @@ def _is_task(record: dict[str, Any]) -> bool:
 
 
 def _content(record: dict[str, Any]) -> dict[str, Any]:
-    content: dict[str, Any] = record["data"] if _is_task(record) else record
-    return content
+    return record["data"] if _is_task(record) else record
 
 
 def _text_key(content: dict[str, Any], trained: CorpusLayout, name: str) -> str:

@@ -223,7 +223,10 @@ def _name_mistyped_tags(corpus: Corpus) -> None:
         described.append(f"{quote(tags.names[code])} ({counted(counts[code], 'token')}, from {place})")
     if len(mistyped) > _MOST_TAGS_NAMED:
         described.append(f"and {len(mistyped) - _MOST_TAGS_NAMED:,} more")
-    warn(f"the tags of {corpus.name} mark spans, but these seem mistyped: {', '.join(described)}; correct them")
+    warn(
+        f"the tags of {corpus.name} mark spans, but these seem mistyped: {', '.join(described)}; correct them",
+        kind="spelling",
+    )
 
 
 def _check(corpus: Corpus, asked: CorpusLayout) -> None:

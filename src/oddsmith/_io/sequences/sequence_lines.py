@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith._base.errors import DataError
-from oddsmith._data.columns.cells import Cells, Origin
+from oddsmith._data.columns.cells import PLAIN_NUMBER, Cells, Origin
 from oddsmith._data.sequences.cells import from_cells
 from oddsmith._data.sequences.container import STEP, Sequences, offsets_of, one_column
 from oddsmith._io.options import ReadOptions
 
 _SAMPLE_LINES = 200
 SAMPLE_BYTES = 1 << 20
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(PLAIN_NUMBER)
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?")
 _JSON_LIST = re.compile(rb'\s*\[\s*(?:["\d\[\]-]|null|true|false)')
 
@@ -99,7 +99,7 @@ def read_sequence_lines(
     if is_json:
         rows = [_json_list(line, origin.place(i)) for i, line in enumerate(lines)]
     elif len(split) == 1 and split != " " and b'"' in data:
-        rows = [_without_padding(next(csv.reader([line.decode()], delimiter=split))) for line in lines]
+        rows = [_quoted_list(line, split, origin.place(i)) for i, line in enumerate(lines)]
     else:
         spelling = options.spelling() if split else options.spelling(frozenset({""}))
         return from_cells(Cells(STEP, pa.array(lines, pa.large_string()), origin, spelling), split, ids)
@@ -109,7 +109,11 @@ def read_sequence_lines(
     return Sequences(one_column(Cells(STEP, values, origin.take(owners), options.spelling())), offsets, False, ids)
 
 
-def _without_padding(cells: list[str]) -> list[str | None]:
+def _quoted_list(line: bytes, split: str, place: str) -> list[str | None]:
+    try:
+        cells = next(csv.reader([line.decode()], delimiter=split))
+    except csv.Error as error:
+        raise DataError(f"{place} cannot be split into states ({error}); check that each quote is closed") from error
     while cells and not cells[-1].strip():
         cells.pop()
     return [*cells]

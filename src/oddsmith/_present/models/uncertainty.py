@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 from oddsmith._base.errors import counted
-from oddsmith._base.wording import plain
+from oddsmith._base.wording import decimals, plain
 from oddsmith._data.labels import Label
 from oddsmith._models.latent.intervals import ParameterErrors, intervals
 from oddsmith._models.latent.stability import Stability
 from oddsmith._present.document import Block, TextTable
+from oddsmith._present.presenter import LEVEL
 
-_LEVEL = 0.95
 _MOST_ACROSS = 8
 _MOST_ROWS = 24
 
@@ -22,7 +22,7 @@ def uncertainty_data(
 ) -> dict[str, Any]:
     return {
         "stability": stability and asdict(stability) | {"is_stable": stability.is_stable},
-        "intervals": None if errors is None else [asdict(one) for one in intervals(errors, groups, _LEVEL)],
+        "intervals": None if errors is None else [asdict(one) for one in intervals(errors, groups, LEVEL)],
     }
 
 
@@ -58,7 +58,7 @@ def _with_error(estimate: float, error: float) -> str:
         return ""
     if not 0 < error < math.inf:
         return f"{estimate:.3f}" if abs(estimate) <= 1 else f"{estimate:.4g}"
-    places = 1 - math.floor(math.log10(error))
+    places = decimals(error, 2)
     if not -9 < places < 9:
         return f"{estimate:.4g} ({error:.2g})"
     return f"{estimate:z,.{max(places, 0)}f} ({error:,.{max(places, 0)}f})"
