@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from oddsmith._base.arrays import Flags, Floats, Indices
+from oddsmith._base.arrays import Flags, Floats, Indices, read_only
 from oddsmith._base.errors import DataError, LimitError, quote
 from oddsmith._base.threads import blocks, map_ordered
 from oddsmith._data.batches import Levels, SparseNumbers, Vectors, with_values
@@ -48,9 +48,7 @@ class Columns:
                     f"the limit is {MOST_DENSE_CELLS:,}; use Multinomial, Bernoulli or Poisson, which skip zeros"
                 )
             values = values.toarray()
-        numbers = np.ascontiguousarray(values).view()
-        numbers.flags.writeable = False
-        return numbers
+        return read_only(values)
 
     def sparse_numbers(self, convert: Callable[[Floats], Floats] | None = None) -> SparseNumbers:
         """Return the numbers in sparse form. `convert` maps the dense numbers first."""

@@ -13,13 +13,13 @@ from oddsmith._data.blocks import Columns
 from oddsmith._data.columns.kinds import Kind
 from oddsmith._features.encoder import Contrasts, Encoder, widest_prior
 from oddsmith._statistics.levels import LevelCounts
+from oddsmith.families._categorical import commonest_levels
 from oddsmith.families._dates import CalendarPart
 from oddsmith.families._density import EvaluationGrid, Spell
 from oddsmith.scoring._batch import note_unseen_labels
 from oddsmith.scoring._readers import LabelReader, Lexicon
 from oddsmith.scoring._terms import LookupTerm
 
-_MOST_SHOWN = 100
 _RAREST_REFERENCE = 0.02
 
 
@@ -121,12 +121,7 @@ class OneHotEncoder(Encoder):
         return LookupTerm(self._reader, scores + (offsets - averages)[self.owners])
 
     def grid(self, spell: Spell) -> EvaluationGrid:
-        order = np.lexsort((-self.rows, self.owners))
-        rank = np.arange(len(order)) - np.searchsorted(self.owners[order], self.owners[order])
-        shown = order[rank < _MOST_SHOWN]
-        rank = rank[rank < _MOST_SHOWN]
-        codes = np.full((rank.max(initial=0) + 1, len(self.columns)), -1, np.int32)
-        codes[rank, self.owners[shown]] = shown
+        codes = commonest_levels(self.rows, self.owners, len(self.columns))
         return EvaluationGrid(
             codes, np.append(self.rows, 0.0)[codes], lambda i, j: self.feature_name(codes[i, j], spell)
         )

@@ -67,7 +67,7 @@ class HeldOutOutcomes:
     n_folds: int
     """How many folds were run."""
     scheme: str
-    """As `Structure.scheme`."""
+    """As `RowStructure.scheme`."""
     effective_size: float
     """How many independent rows the tested ones are worth, in telling the model from the baseline."""
     rows: Examples

@@ -175,6 +175,17 @@ def _over_groups(counts: Floats) -> Floats:
 _MOST_SHOWN = 100
 
 
+def commonest_levels(rows: Floats, columns: Codes | Indices, n_columns: int) -> Codes:
+    """Return (m, d) each column's commonest levels, padded with -1, given each level's rows and column."""
+    order = np.lexsort((-rows, columns))
+    ranks = np.arange(len(order)) - np.searchsorted(columns[order], columns[order])
+    shown = order[ranks < _MOST_SHOWN]
+    ranks = ranks[ranks < _MOST_SHOWN]
+    codes = np.full((ranks.max(initial=0) + 1, n_columns), -1, np.int32)
+    codes[ranks, columns[shown]] = shown
+    return codes
+
+
 @saved("categorical")
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Categorical(Family):
@@ -256,11 +267,7 @@ class CategoricalDensity(LevelDensity):
 
     def grid(self, statistics: LevelCounts, spell: Spell) -> EvaluationGrid:
         rows = statistics.counts.sum(axis=1)
-        order = np.lexsort((-rows, self.column))
-        rank = np.arange(len(order)) - np.searchsorted(self.column[order], self.column[order])
-        shown, rank = order[rank < _MOST_SHOWN], rank[rank < _MOST_SHOWN]
-        codes = np.full((rank.max(initial=0) + 1, len(self.weights)), -1, np.int32)
-        codes[rank, self.column[shown]] = shown
+        codes = commonest_levels(rows, self.column, len(self.weights))
         probe = Levels(codes, self.vocabulary)
         return EvaluationGrid(probe, np.append(rows, 0.0)[codes], lambda i, j: self.level_name(codes[i, j], spell))
 

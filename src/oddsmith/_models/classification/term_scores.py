@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from oddsmith._base.arrays import Codes, Floats
+from oddsmith._base.arrays import Codes, Floats, read_only
 from oddsmith._base.threads import blocks
 from oddsmith._data.batches import (
     Levels,
@@ -100,7 +100,7 @@ def add_scores(term: ModelTerm, batch: Any, out: Floats) -> None:
             add_table_rows(_values(term, batch), term.scores, out)
         case PiecewiseTerm():
             arrays = term.starts, term.cuts, term.origins, term.values, term.slopes, term.missing
-            add_pieces(_read_only(batch), *arrays, out)
+            add_pieces(read_only(batch), *arrays, out)
         case LinearTerm():
             _add_lines(term, batch, out)
         case BellTerm():
@@ -158,13 +158,6 @@ def _values(term: ModelTerm, batch: Any) -> Any:
     return batch
 
 
-def _read_only(numbers: Floats) -> Floats:
-    """Return the one layout that the kernels are compiled for."""
-    view = np.ascontiguousarray(numbers).view()
-    view.flags.writeable = False
-    return view
-
-
 def _squares(matrix: csr_array) -> csr_array:
     return with_values(matrix, matrix.data**2)
 
@@ -195,7 +188,7 @@ def _add_lines(term: LinearTerm, batch: Floats | SparseNumbers, out: Floats) -> 
 def _add_bells(term: BellTerm, numbers: Floats, out: Floats) -> None:
     if term.tails is None:
         means, curvatures, peaks = (np.ascontiguousarray(part.T) for part in (term.means, term.curvatures, term.peaks))
-        add_log_density(_read_only(numbers), means, curvatures, peaks, out)
+        add_log_density(read_only(numbers), means, curvatures, peaks, out)
     else:
         _add_by_column(term, numbers, out)
 

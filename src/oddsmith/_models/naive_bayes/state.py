@@ -53,7 +53,7 @@ class NaiveBayesState:
     sampling: SamplingSums | None = None
     """The sums of the rows' weights, if those are sampling weights."""
     scheme: str = "stratified"
-    """How rows were held out to tune the layer, as `Structure.scheme`."""
+    """How rows were held out to tune the layer, as `RowStructure.scheme`."""
     quantiles: ColumnQuantiles | None = None
     monotone: Monotone | None = None
 
