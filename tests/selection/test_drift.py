@@ -287,3 +287,11 @@ def test_a_trend_in_later_dates_is_not_taken_for_a_change_of_the_classes(trend):
     result = od.drift(od.LogisticRegression().fit(X[:2000], y[:2000]), X[2000:], by="day")
     assert any("mislead" in note for note in result.notes) is bool(trend)
     assert result.class_shares_fit is not bool(trend)
+
+
+def test_the_training_rows_have_not_drifted_though_they_lack_unseen_values():
+    X, y = messages(600, 0)
+    X["sender"] = [f"person {k}" for k in np.random.default_rng(0).integers(500, size=600)]
+    model = od.NaiveBayes({"sender": "category"}, calibrate=False).fit(X, y)
+    assert not od.drift(model, X).drifted
+    assert column(od.drift(model, X.assign(sender=X["sender"][0])), "sender")["drifted"]

@@ -44,10 +44,13 @@ class ColumnBins(ABC):
     def count(self, bins: Indices, weights: Floats) -> Floats:
         return np.asarray(np.bincount(bins, weights, len(self.shares)), np.float64)
 
+    def _samples(self, observed: Floats, size: float, level: float) -> TwoSamples:
+        return TwoSamples(self.shares, observed, self.size, size)
+
     def compare(self, counts: Floats, size: float, level: float) -> ColumnDrift:
         """New rows nearly always have later dates, so a date drifts only by going missing."""
         observed = counts / counts.sum()
-        samples = TwoSamples(self.shares, observed, self.size, size)
+        samples = self._samples(observed, size, level)
         unusual = {
             field: ShareChange(_WORDING[field], float(self.shares[bins].sum()), float(observed[bins].sum()))
             for field, bins in self.unusual.items()
@@ -157,6 +160,8 @@ class CategoryBins(ColumnBins):
     tag: int
     bin_of_entry: Indices
     """With one more at the end, for a label that has no entry."""
+    own_shares: Floats
+    """What the training rows themselves have, which is no unseen label."""
 
     @classmethod
     def of(cls, name: str, kind: Kind, levels: LevelCounts, tag: int) -> "CategoryBins":
@@ -187,7 +192,15 @@ class CategoryBins(ColumnBins):
             levels,
             tag,
             bin_of_entry,
+            np.append(np.bincount(bins, counts, len(labels) + 1), totals[-1]) / totals.sum(),
         )
+
+    def _samples(self, observed: Floats, size: float, level: float) -> TwoSamples:
+        """Rows that the model has learnt lack the unseen labels of new ones, and that alone is no drift."""
+        samples = super()._samples(observed, size, level)
+        if observed[-2] == 0 and samples.has_shifted(level):
+            return replace(samples, expected=self.own_shares)
+        return samples
 
     def read(self, column: Columns) -> Indices:
         batch = column.levels()

@@ -90,6 +90,10 @@ class WordReference:
         if rows.has_risen(unknown.expected, unknown.observed, level, max(_LEAST_UNKNOWN, unknown.expected / 2)):
             changes.append(f"{percent(unknown.observed)} of words are unknown, against {percent(unknown.expected)}")
         samples = self._binned(known, unknown, rows)
+        # Documents that the model has learnt have no unknown words but the dropped ones, and that alone is no drift.
+        own_unknown = self.dropped / (self.documents.sum() + self.dropped)
+        if samples is not None and samples.has_shifted(level) and unknown.observed <= own_unknown + 1e-9:
+            samples = self._binned(known, replace(unknown, expected=own_unknown), rows)
         if not changes and samples is not None and samples.has_shifted(level):
             changes.append("the common words have other frequencies")
         return ColumnDrift(
