@@ -262,3 +262,9 @@ def test_a_missing_extra_says_how_to_install_it(run, birds, monkeypatch):
     done = run("export", "m.odds", "--to", "sql")
     assert done.status == 1
     assert "needs the package sqlglot" in done.err
+
+
+def test_the_command_names_the_default_table(run):
+    od.save(od.NaiveBayes(calibrate=False).fit({"x": [0.0, 1.0, 2.0, 4.0]}, list("aabb")), "m.odds")
+    assert "a table named 'data'" in run("export", "m.odds", "--to", "sql").err
+    assert "--from" not in run("export", "m.odds", "--to", "sql", "--from", "loans").err

@@ -164,3 +164,13 @@ print(parse_column(table.cells(1), schema.kinds[1])[3])
 """
     result = subprocess.run([sys.executable, "-c", program, tmp_path / "m.odds", loans], capture_output=True, text=True)
     assert result.stdout == "nan\n", result.stderr
+
+
+@pytest.mark.parametrize("verb", [["network"]], ids=str)
+def test_a_saved_index_is_mentioned_once(run, verb):
+    lines = "".join(f"{row},{'ab'[row % 2]},{'cd'[row % 3 > 0]}\n" for row in range(30))
+    assert run(*verb, "-", stdin=",x,y\n" + lines).err.count("left out 'column1'") == 1
+
+
+def test_a_saved_index_is_no_second_column_to_estimate(run):
+    assert run("estimate", "-", "--json", stdin=",mass\n0,3.5\n1,4.5\n2,4.0\n").json["column"] == "mass"

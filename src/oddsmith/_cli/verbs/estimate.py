@@ -172,10 +172,10 @@ def _columns(table: "Table", wanted: str | None, taken: list[int]) -> tuple["Tab
         line = Cells("the values", values, spelling=table.cells(0).spelling)
         # The other columns stay, since flags may name them.
         return replace(table, columns=(line, *table.columns), n_rows=len(values)), [line.name]
-    left = inputs.without(table, taken)
-    if len(left.names) != 1:
+    left = [name for name in inputs.without(table, taken).names if name not in table.indexes]
+    if len(left) != 1:
         raise OptionError(f"say which column to estimate with --column; there are {listing(table.names, 30)}")
-    return table, list(left.names)
+    return table, left
 
 
 def _with_kind(table: "Table", column: str, reading: Reading) -> "Table":

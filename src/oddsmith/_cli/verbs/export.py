@@ -63,6 +63,7 @@ def export(
 
     Example: oddsmith export loans.odds --to sql --dialect postgres --from loans -o score.sql
     """
+    from oddsmith._base.progress import note
     from oddsmith._cli.adapter import open_model
     from oddsmith._cli.inputs import read, refuse_overwriting
     from oddsmith._cli.model_inputs import features_for
@@ -93,6 +94,8 @@ def export(
         return
     subject = subject_for(adapter.subject, to)
     exported = writer.write(subject, **options)
+    if to is ExportFormat.SQL and table is None:
+        note("the query scores a table named 'data'; name your own with --from TABLE")
     result: dict[str, Any] = {"format": to}
     agreement = None
     if check:

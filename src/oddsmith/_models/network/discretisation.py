@@ -193,8 +193,10 @@ def read_columns(
     found = map_ordered(read, range(len(frame.names)))
     left_out = {name: why for name, why in zip(frame.names, found, strict=True) if isinstance(why, str)}
     columns = [column for column in found if isinstance(column, VariableColumn)]
-    for why in dict.fromkeys(left_out.values()):
-        note(f"left out {listing(name for name in left_out if left_out[name] == why)}: {why}")
+    # A saved index has had a note of its own.
+    unsaid = {name: why for name, why in left_out.items() if name not in getattr(frame, "indexes", ())}
+    for why in dict.fromkeys(unsaid.values()):
+        note(f"left out {listing(name for name in unsaid if unsaid[name] == why)}: {why}")
     if not columns:
         raise DataError(f"no column can serve as a variable; {quote(frame.names[0])} is {left_out[frame.names[0]]}")
     if binned := [column.variable.name for column in columns if isinstance(column.variable, BinnedVariable)]:
