@@ -69,3 +69,10 @@ def test_a_renamed_field_is_renamed_in_its_own_records_only():
     manifest = {"state": [{"record": "pair", "a": 1, "b": {"record": "other", "a": 2}}]}
     migrations._rename_fields(manifest, [("pair", "a", "b"), ("pair", "b", "c")])
     assert manifest == {"state": [{"record": "pair", "b": 1, "c": {"record": "other", "a": 2}}]}
+
+
+def test_a_model_saved_to_a_dash_says_where_it_went(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.warns(od.OddsmithWarning, match="a file named '-'"):
+        od.save(od.load(FIXTURES / "k-means.odds"), "-")
+    assert isinstance(od.load(tmp_path / "-"), od.KMeans)

@@ -248,3 +248,14 @@ def test_bad_files_are_named(name, content, message):
     Path(name).write_text(content)
     with pytest.raises(od.DataError, match=message):
         od.read_tagged(name)
+
+
+def test_a_table_that_is_written_back_runs_no_formula(run):
+    words = ["=1+1", '=HYPERLINK("a","b")', "-3", "plain"]
+    with open("tokens.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["sentence", "word", "tag"], *([1, word, "@N"] for word in words)])
+    run("tagger", "tokens.csv", "--model", "hmm", "-o", "m.odds")
+    rows = run("predict", "m.odds", "tokens.csv").rows
+    assert [row["word"] for row in rows] == ["'=1+1", '\'=HYPERLINK("a","b")', "-3", "plain"]
+    assert {row["prediction"] for row in rows} == {"'@N"}
+    assert [row["word"] for row in run("predict", "m.odds", "tokens.csv", "--raw").rows] == words

@@ -109,7 +109,7 @@ class Adapter(Generic[ModelT]):
     def predict(self, request: Request) -> Predictions:
         raise DataError(f"the file holds {one_of_kind(self.model)}, which predict does not work on")
 
-    def write_text(self, request: Request, output: Path | None) -> bool:
+    def write_text(self, request: Request, output: Path | None, raw: bool) -> bool:
         """Write the predictions in the input's own format, if that suits the request, and return whether it did."""
         return False
 

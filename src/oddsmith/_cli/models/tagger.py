@@ -50,7 +50,7 @@ class TaggerAdapter(Adapter[TaggerT]):
     def outcomes(self) -> list[Tag]:
         return self.model.classes_
 
-    def write_text(self, request: Request, output: Path | None) -> bool:
+    def write_text(self, request: Request, output: Path | None, raw: bool) -> bool:
         is_table = output is not None and output.name.lower().removesuffix(".gz").endswith(_TABLE_SUFFIXES)
         if is_table or any(flag in request.flags for flag in _TABLES):
             return False
@@ -58,7 +58,7 @@ class TaggerAdapter(Adapter[TaggerT]):
         for corpus in read_untagged(self.model, request):
             if lines and lines[-1].strip() and corpus.layout.format in TOKEN_A_LINE:
                 lines.append("")
-            lines += tagged_lines(corpus, _predictions(self.model, corpus))
+            lines += tagged_lines(corpus, _predictions(self.model, corpus), raw)
         if str(output or "-") == "-" and sys.stdout.isatty():
             lines = ["\t".join(map(plain, line.split("\t"))) for line in lines]
         write_lines(lines, output)

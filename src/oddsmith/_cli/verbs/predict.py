@@ -97,7 +97,7 @@ def predict(
     refuse_overwriting(output, [model, *data])
     adapter = open_scorer(model, request) or open_model(model)
     request.refuse_other_flags(adapter.predict_flags, adapter.model)
-    if not as_json and adapter.write_text(request, output):
+    if not as_json and adapter.write_text(request, output, raw):
         return
     result = adapter.predict(request)
     if as_json and output is None:

@@ -81,6 +81,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "Only oddsmith can read it; the usual suffix is .odds",
             kind="output",
         )
+    if os.fspath(path) == "-":
+        warn("a model cannot go to standard output, so it is written to a file named '-'", kind="output")
     write_zip(path, MODEL_MANIFEST, text, arrays)
 
 

@@ -1,8 +1,6 @@
 """Reading a corpus in any supported format, detected from its name and first lines, and writing it back with tags."""
 
-import csv
 import gzip
-import io
 import json
 import os
 import re
@@ -33,7 +31,7 @@ from oddsmith._io.sequences.conll import (
     split_columns,
 )
 from oddsmith._io.sequences.sentence_lines import json_objects, read_json_sentences, read_slashed, read_text
-from oddsmith._io.sequences.token_tables import is_token_table, read_token_table
+from oddsmith._io.sequences.token_tables import is_token_table, read_token_table, with_predictions
 from oddsmith._io.sources import DataSource, source_name, to_utf8
 from oddsmith._io.validation import check_line_lengths, refuse_binary
 
@@ -247,7 +245,7 @@ def _check(corpus: Corpus, asked: CorpusLayout) -> None:
         )
 
 
-def tagged_lines(corpus: Corpus, tags: Sequence[Sequence[Any]]) -> list[str]:
+def tagged_lines(corpus: Corpus, tags: Sequence[Sequence[Any]], raw: bool) -> list[str]:
     """CoNLL-U gets its tag column filled, other columns a new last one, JSON a key "prediction", and text word/tag."""
     layout = corpus.layout
     if corpus.records is not None:
@@ -262,12 +260,7 @@ def tagged_lines(corpus: Corpus, tags: Sequence[Sequence[Any]]) -> list[str]:
         return lines
     flat = [str(tag) for sentence in tags for tag in sentence]
     if layout.format == "table":
-        cells = {tag: _as_cell(tag, corpus.separator) for tag in set(flat)}
-        for row, tag in zip(rows, flat, strict=True):
-            lines[row] += corpus.separator + cells[tag]
-        if corpus.header is not None:
-            lines[corpus.header] += corpus.separator + "prediction"
-        return lines
+        return with_predictions(corpus, flat, raw)
     if layout.format == "conll":
         for row, tag in zip(rows, flat, strict=True):
             lines[row] = lines[row].rstrip(" ") + corpus.separator + tag
@@ -278,12 +271,6 @@ def tagged_lines(corpus: Corpus, tags: Sequence[Sequence[Any]]) -> list[str]:
         fields[column] = tag
         lines[row] = "\t".join(fields)
     return lines
-
-
-def _as_cell(text: str, delimiter: str) -> str:
-    written = io.StringIO()
-    csv.writer(written, delimiter=delimiter, lineterminator="").writerow([text])
-    return written.getvalue()
 
 
 def write_lines(lines: Sequence[str], destination: Path | None) -> None:

@@ -1,6 +1,7 @@
-"""Reading a CSV or TSV file with a token a row, in which a column says what sentence each token belongs to."""
+"""A CSV or TSV file with a token a row, in which a column says what sentence each token belongs to."""
 
 import csv
+import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from oddsmith._base.errors import DataError, OptionError, counted, listing, quot
 from oddsmith._data.sequences.sentences import CorpusLayout, Sentences
 from oddsmith._io.sequences.conll import Corpus, column_tags
 from oddsmith._io.tables.grid import places
+from oddsmith._io.tables.writing import escaped_formula
 
 _DELIMITERS = "\t,;|"
 _HEAD_LINES = 500
@@ -154,6 +156,29 @@ def read_token_table(lines: list[str], name: str, layout: CorpusLayout, trained:
     sentences = Sentences(tuple(pa.array(values, pa.large_string()) for values in columns), offsets)
     tags = column_tags(column(layout.tag), offsets, layout) if layout.tag else None
     return Corpus(name, layout, sentences, tags, lines, line_numbers, head.delimiter, header=header)
+
+
+def with_predictions(corpus: Corpus, tags: Sequence[str], raw: bool) -> list[str]:
+    """Return the lines with one more column. Unless `raw` is set, a cell that would run as a formula is escaped."""
+    lines = list(corpus.lines)
+    delimiter = corpus.separator
+    added = dict(zip(corpus.rows.tolist(), tags, strict=True))
+    if corpus.header is not None:
+        added[corpus.header] = "prediction"
+    for row, tag in added.items():
+        cells = [*_cells(lines[row], delimiter), tag]
+        escaped = cells if raw else list(map(escaped_formula, cells))
+        if escaped == cells:
+            lines[row] += delimiter + _as_line([tag], delimiter)
+        else:
+            lines[row] = _as_line(escaped, delimiter)
+    return lines
+
+
+def _as_line(cells: Sequence[str], delimiter: str) -> str:
+    written = io.StringIO()
+    csv.writer(written, delimiter=delimiter, lineterminator="").writerow(cells)
+    return written.getvalue()
 
 
 def _position(head: _Head, choice: str, name: str) -> int:

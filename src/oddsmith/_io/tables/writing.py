@@ -65,6 +65,11 @@ def write_table(table: pa.Table | Iterable[pa.Table], destination: Path | None, 
     return sum(sizes)
 
 
+def escaped_formula(cell: str) -> str:
+    """Return one cell as `write_table` would escape it."""
+    return f"'{cell}" if re.match(_FORMULA, cell) and not re.match(_HARMLESS, cell) else cell
+
+
 def json_rows(table: pa.Table) -> list[dict[str, Any]]:
     """Return the rows with values that JSON has. Dates and times are text."""
     columns = [_json_column(decoded(column.combine_chunks())) for column in table.columns]
