@@ -188,12 +188,12 @@ def labelled(table: Table, target: int, weight: int | None, **options: Any) -> E
 
 
 def labelled_parts(parts: Parts[Table], target: int, weight: int | None, **options: Any) -> Parts[Examples]:
-    from oddsmith._models.classification.examples import Examples
-
     if isinstance(parts, Whole):
         return Whole(labelled(parts.value, target, weight, **options))
 
     def some(table: Table) -> Examples | None:
+        from oddsmith._models.classification.examples import Examples
+
         name = None if weight is None else table.names[weight]
         return Examples.some(*_split(table, target, weight), weight_name=name, **options)
 

@@ -62,7 +62,9 @@ class _WithoutPandas:
     """Hides pandas. PyArrow and scikit-learn import it wherever it is installed, which doubles a small prediction."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
+        # Dask's own thread may import it for its version, and would warn that the workers have another.
+        is_for_dask = "distributed" in sys.modules and threading.current_thread() is not threading.main_thread()
+        if name == "pandas" and not is_for_dask:
             raise ModuleNotFoundError("No module named 'pandas'", name=name)
 
 
@@ -115,8 +117,7 @@ def program() -> None:
     _keep_freed_memory()
     # Every verb holds BLAS to one thread, so a pool would only take time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    uses_dask = any(argument.startswith("--dask") for argument in sys.argv)
-    if sys.argv[1:2] in (["predict"], ["train"], ["demo"]) and not uses_dask:
+    if sys.argv[1:2] in (["predict"], ["train"], ["demo"]):
         sys.meta_path.insert(0, _WithoutPandas())
     # scikit-learn imports it, which is a quarter of all the time in imports, and few verbs use it.
     sys.modules.setdefault("scipy.stats", _Deferred("scipy.stats"))

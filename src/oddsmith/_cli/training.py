@@ -1,24 +1,30 @@
-"""Reading and checking the labelled rows that `train` and `compare` learn from."""
+"""Reading and checking the labelled rows that `train` and `compare` learn from.
+
+The models and their libraries are imported late, so that a cluster's workers are reading by then.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from oddsmith._base.errors import OptionError, listing, quote
 from oddsmith._base.progress import note
 from oddsmith._cli import inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._data.columns.kinds import Kind
-from oddsmith._data.dataset import Dataset
 from oddsmith._data.frames import Table
 from oddsmith._io.tables.batches import TableParts
-from oddsmith._models.assignment import Choice, assign
-from oddsmith._models.classification.classifier import Classifier
-from oddsmith._models.classification.examples import Examples
-from oddsmith._models.classification.folds import RowStructure
 from oddsmith._models.classification.positive import positive_class
-from oddsmith._parts.base import Whole
+from oddsmith._parts.base import Parts, Whole
+
+if TYPE_CHECKING:
+    from oddsmith._data.dataset import Dataset
+    from oddsmith._models.assignment import Choice
+    from oddsmith._models.classification.classifier import Classifier
+    from oddsmith._models.classification.examples import Examples
 
 
 @dataclass(frozen=True)
@@ -57,10 +63,15 @@ class TrainingData:
         weight = None if roles.weight is None else inputs.position(roles.weight, first)
         used = [target] if weight is None else [target, weight]
         structure = inputs.structure_options(first, roles.group, roles.time, used)
+        parts: Parts[Examples]
         if keep_unlabelled:
-            examples = Dataset(Whole(inputs.labelled(first, target, weight, keep_unlabelled=True, **structure)))
+            parts = Whole(inputs.labelled(first, target, weight, keep_unlabelled=True, **structure))
         else:
-            examples = Dataset(inputs.labelled_parts(tables.parts, target, weight, **structure))
+            parts = inputs.labelled_parts(tables.parts, target, weight, **structure).persisted_on_cluster()
+
+        from oddsmith._data.dataset import Dataset
+
+        examples = Dataset(parts)
         groups = structure.get("groups")
         choices = inputs.choices(first, reading, [first.names[j] for j in used])
         choices = {name: choice for name, choice in choices.items() if name != groups}
@@ -69,6 +80,8 @@ class TrainingData:
 
     def with_positive(self, label: str) -> Self:
         """Return the data with its positive class named, so that the model keeps it."""
+        from oddsmith._data.dataset import Dataset
+
         # A wrong name is refused before the fit, unless a later batch might hold the class.
         if self.examples.in_memory:
             head = self.examples.head
@@ -154,6 +167,10 @@ class ComparisonData:
         return found
 
     def _check(self, table: Table, reading: Reading) -> None:
+        from oddsmith._data.dataset import Dataset
+        from oddsmith._models.assignment import assign
+        from oddsmith._models.classification.folds import RowStructure
+
         schema, _ = assign(self.features, self.choices)
         kinds = zip(schema.names, schema.kinds, strict=True)
         if ids := [name for name, kind in kinds if kind is Kind.ID and name not in (self.choices or ())]:

@@ -1,6 +1,7 @@
 """Rows in parts, with the two bounded views that a fit needs of them: the first rows, and an evenly spread sample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -72,7 +73,7 @@ class RowSample(Generic[Rows]):
     @property
     def spare(self) -> Indices:
         """The others, to test on."""
-        return np.setdiff1d(np.arange(len(self.numbers)), self.main)
+        return np.delete(np.arange(len(self.numbers)), self.main)
 
     @classmethod
     def of(cls, start: int, rows: Rows, size: int) -> "RowSample[Rows]":
@@ -101,6 +102,7 @@ class Dataset(Generic[Rows]):
         """No part may be without rows."""
         self.parts = parts.persisted_on_cluster()
         self._sample: RowSample[Rows] | None = None
+        self._on_sample: Callable[[], object] | None = None
 
     @property
     def in_memory(self) -> bool:
@@ -136,11 +138,27 @@ class Dataset(Generic[Rows]):
         """Make a pass as `Parts.reduce` does, and draw the sample on the way."""
         if self._sample is not None or self.in_memory:
             return self.parts.reduce(work, combine, description)
-        return self._sampling(work, combine, description)
+        if self._on_sample is None or not self.parts.is_remote:
+            return self._begin_sampling(work, combine, description)()
+        # A cluster takes passes in the order in which they were begun.
+        finish_sampling = self._begin_sampling(_n_rows, _total, "Sampling")
+        finish = self.parts.begin(work, combine, description)
+        finish_sampling()
+        self._on_sample()
+        return finish()
 
-    def _sampling(
+    @contextmanager
+    def meanwhile(self, on_sample: Callable[[], object]) -> Iterator[None]:
+        """If a cluster draws the sample within the block, have it do so first, and call this during the pass itself."""
+        self._on_sample = on_sample
+        try:
+            yield
+        finally:
+            self._on_sample = None
+
+    def _begin_sampling(
         self, work: Callable[[Rows], Result], combine: Callable[[Sequence[Result]], Result], description: str
-    ) -> Result:
+    ) -> Callable[[], Result]:
         size = self._rows_within_bytes(self.head, SAMPLE_ROWS)
 
         def both(part: tuple[int, Rows]) -> tuple[Result, RowSample[Rows]]:
@@ -149,14 +167,19 @@ class Dataset(Generic[Rows]):
         def joined(pairs: Sequence[tuple[Result, RowSample[Rows]]]) -> tuple[Result, RowSample[Rows]]:
             return combine([result for result, _ in pairs]), RowSample.joined([sample for _, sample in pairs], size)
 
-        result, self._sample = self.parts.numbered(_n_rows).reduce(both, joined, description)
-        return result
+        finish_both = self.parts.numbered(_n_rows).begin(both, joined, description)
+
+        def finish() -> Result:
+            result, self._sample = finish_both()
+            return result
+
+        return finish
 
     @property
     def sample(self) -> RowSample[Rows]:
         """At most `SAMPLE_ROWS` rows. It takes a pass, unless `reduce` has made one."""
         if self._sample is None:
-            self._sampling(_n_rows, lambda counts: sum(counts), "Sampling")
+            self._begin_sampling(_n_rows, _total, "Sampling")()
         assert self._sample is not None
         return self._sample
 
@@ -176,6 +199,10 @@ class Dataset(Generic[Rows]):
 
 def _n_rows(rows: Any) -> int:
     return rows.n_rows
+
+
+def _total(counts: Sequence[int]) -> int:
+    return sum(counts)
 
 
 def _first_rows(rows: Rows) -> Rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,17 +66,23 @@ def in_one_pass(data: Dataset[Any], schema_of: Callable[[Frame], Schema], work: 
         with capturing_messages():
             return schema_of(frame)
 
+    @cache
+    def sampled() -> tuple[Frame, Schema]:
+        frame = head_and_sample(data)
+        return frame, quietly(frame)
+
     guess = None
     try:
         guess = quietly(head)
-        result = work(replace(head, declared=dict(zip(head.names, guess.kinds, strict=True))))
+        with data.meanwhile(sampled):
+            result = work(replace(head, declared=dict(zip(head.names, guess.kinds, strict=True))))
     except DataError:
-        frame = head_and_sample(data)
-        if (schema := quietly(frame)) == guess and schema.conventions == guess.conventions:
+        frame, schema = sampled()
+        if schema == guess and schema.conventions == guess.conventions:
             raise
     else:
-        frame = head_and_sample(data)
-        if quietly(frame) == guess:
+        frame, schema = sampled()
+        if schema == guess:
             return result
     note("the first rows gave a wrong idea of how to read a column, so the data is read again")
     return work(frame)

@@ -115,6 +115,13 @@ def start_compiling_naive_bayes() -> None:
         atexit.register(_stop, _start_helper(overloads))
 
 
+def load_naive_bayes() -> None:
+    """Load the default classifier's kernels now, or compile them, for a caller that has time to spare."""
+    start_compiling_naive_bayes()
+    for overload in listed("naive_bayes"):
+        overload.compile()
+
+
 def fill_cache(overloads: Sequence[Overload]) -> int:
     """Compile whichever of these the cache lacks or holds damaged, and return how many it lacked."""
     missing = [overload for overload in overloads if not overload.is_cached]

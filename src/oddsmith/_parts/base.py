@@ -4,7 +4,7 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from oddsmith._base.arrays import Floats
@@ -24,6 +24,9 @@ class Parts(ABC, Generic[Part]):
     returns None leaves its part empty, and empty parts are skipped. Warnings and notes reach the caller, each once.
     """
 
+    is_remote = False
+    """Whether the work is done by others, so that the caller only waits for it."""
+
     @abstractmethod
     def map(self, work: Callable[[Part], Result | None]) -> "Parts[Result]":
         """Return the results as parts. Unless they are `persisted`, the work is done again on each pass."""
@@ -33,6 +36,12 @@ class Parts(ABC, Generic[Part]):
         self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
     ) -> Result:
         """Make one pass. `combine` gets two or more results of neighbours, in order. A description shows progress."""
+
+    def begin(
+        self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
+    ) -> Callable[[], Result]:
+        """As `reduce`, but return a function that gives the result. Only remote parts are worked on before its call."""
+        return partial(self.reduce, work, combine, description)
 
     @abstractmethod
     def persisted(self) -> "Parts[Part]":

@@ -104,6 +104,8 @@ def _shuffle(tasks: Sequence[Any], targets: range, join: Any) -> list[Any]:
 class OnCluster(Parts[Part]):
     """Every task keeps its recipe, so Dask makes again what a dead worker held."""
 
+    is_remote = True
+
     def __init__(self, tasks: Sequence[Any] | Callable[[], Iterable[Any]], relay: MessageRelay | None = None) -> None:
         """`tasks` may be a function that finds them one by one, as by skimming a file. It is called on first use."""
         self._source = tasks
@@ -153,12 +155,24 @@ class OnCluster(Parts[Part]):
     def reduce(
         self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
     ) -> Result:
+        return self._result(self._tree(work, combine), description)
+
+    def begin(
+        self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
+    ) -> Callable[[], Result]:
+        return partial(self._result, persist(*self._tree(work, combine)), description)
+
+    def _tree(self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result]) -> Sequence[Any]:
+        """Return the last task of a pass, or none if there are no parts."""
         level = self.map(work)._tasks
         shared = constant(combine)
         while len(level) > 1:
             level = [delayed(_combine)(shared, *level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+        return level
+
+    def _result(self, root: Sequence[Any], description: str) -> Any:
         with task(description or "Passing over the data"):
-            results = self._fetch(level)
+            results = self._fetch(root)
         self._relay.end_pass()
         if not results or results[0] is None:
             raise no_rows()

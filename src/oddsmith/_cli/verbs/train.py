@@ -150,18 +150,14 @@ def train(
             raise OptionError("--weight-kind sampling needs --weight COL")
         options["weight_kind"] = weight_kind.value
 
-    from oddsmith._kernels.ahead import start_compiling_naive_bayes
+    has_naive_bayes = model is not ModelName.LOGISTIC
+    if has_naive_bayes and reading.dask is None:
+        from oddsmith._kernels.ahead import start_compiling_naive_bayes
 
-    if model is not ModelName.LOGISTIC:
         start_compiling_naive_bayes()
 
-    from oddsmith._base.options import generator
     from oddsmith._cli.inputs import refuse_overwriting, split_list
-    from oddsmith._cli.output import emit, save_model
     from oddsmith._cli.training import Roles, TrainingData
-    from oddsmith._present.models.classifier import present_classifier
-    from oddsmith._present.training import TrainingDocument
-    from oddsmith._selection.holdout import hold_out_of
 
     refuse_overwriting(output, data)
     refuse_overwriting(html, data, "--html")
@@ -170,6 +166,18 @@ def train(
     # Blending and semi-supervised learning hold every row's scores, so they read all of the data whatever its size.
     is_whole = is_best or bool(unlabelled_weight)
     given = TrainingData.read(data, reading, roles, whole=is_whole, keep_unlabelled=bool(unlabelled_weight))
+    # A cluster's workers are reading by now, so what the later steps need is loaded at no cost in time.
+    if has_naive_bayes and reading.dask is not None:
+        from oddsmith._kernels.ahead import load_naive_bayes
+
+        load_naive_bayes()
+
+    from oddsmith._base.options import generator
+    from oddsmith._cli.output import emit, save_model
+    from oddsmith._present.models.classifier import present_classifier
+    from oddsmith._present.training import TrainingDocument
+    from oddsmith._selection.holdout import hold_out_of
+
     if positive is not None:
         given = given.with_positive(positive)
     if increasing or decreasing:
@@ -213,10 +221,11 @@ def _strength(text: str | None) -> float | str | None:
 
 
 def _by_class(flag: str, text: str | None, word: str, example: str) -> Any:
-    from oddsmith._cli.inputs import split_list
-
     if text is None or text == word:
         return text
+
+    from oddsmith._cli.inputs import split_list
+
     try:
         return {label.strip(): float(share) for label, share in (item.rsplit("=", 1) for item in split_list(text))}
     except ValueError:

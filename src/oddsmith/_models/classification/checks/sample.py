@@ -1,6 +1,5 @@
 """A shuffled sample of the training rows with each column sorted, and the measures of association on it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from oddsmith._base.arrays import Codes, Flags, Floats, Indices
 from oddsmith._base.errors import DataError
+from oddsmith._base.threads import map_ordered
 from oddsmith._data.columns.cells import Cells
 from oddsmith._data.columns.distinct import distinct, utf8_buffers
 from oddsmith._data.columns.kinds import Kind
@@ -80,7 +80,12 @@ class CheckedRows:
 
     @classmethod
     def of(cls, examples: Examples, schema: Schema, share: float) -> "CheckedRows":
-        return cls(tuple(_columns(examples, schema)), examples.labels.codes, share)
+        def column(j: int) -> SortedColumn | None:
+            numbers = numbers_of(examples.frame.cells(j), schema.kinds[j])
+            return None if numbers is None else SortedColumn.of(schema.names[j], schema.kinds[j], numbers)
+
+        columns = map_ordered(column, range(len(schema.names)))
+        return cls(tuple(filter(None, columns)), examples.labels.codes, share)
 
     def take(self, rows: Indices) -> "CheckedRows":
         return replace(self, columns=tuple(column.take(rows) for column in self.columns), labels=self.labels[rows])
@@ -93,12 +98,6 @@ class CheckedRows:
 def gini(labels: Indices | Codes) -> float:
     """Return the Gini impurity: the chance that two rows drawn at random differ."""
     return float(1 - np.square(np.bincount(labels) / len(labels)).sum()) if len(labels) else 0.0
-
-
-def _columns(examples: Examples, schema: Schema) -> Iterator[SortedColumn]:
-    for j, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True)):
-        if (numbers := numbers_of(examples.frame.cells(j), kind)) is not None:
-            yield SortedColumn.of(name, kind, numbers)
 
 
 def numbers_of(cells: Cells, kind: Kind) -> Floats | None:
