@@ -56,7 +56,7 @@ def line(name, signature):
 public = {name: kernel for name, kernel in kernels().items() if "._" not in name}
 first = [line(*entry) for entry in called_by_train(public)]
 # The helper starts from the end. Were the slowest left in the middle, both processes would compile them.
-slowest = "interning.probe", "trends.held_out_ratios", "pairs.pair_gain"
+slowest = "trends.held_out_ratios", "pairs.pair_gain"
 first.sort(key=lambda entry: [name in entry for name in slowest])
 others = set()
 for name, kernel in public.items():

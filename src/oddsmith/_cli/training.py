@@ -5,20 +5,23 @@ The models and their libraries are imported late, so that a cluster's workers ar
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from oddsmith._base.errors import OptionError, listing, quote
+from oddsmith._base.errors import OddsmithError, OptionError, listing, quote
 from oddsmith._base.progress import note
 from oddsmith._cli import inputs
 from oddsmith._cli.flags import Reading
 from oddsmith._data.columns.kinds import Kind
 from oddsmith._data.frames import Table
+from oddsmith._data.schema import Schema
 from oddsmith._io.tables.batches import TableParts
 from oddsmith._models.classification.positive import positive_class
 from oddsmith._parts.base import Parts, Whole
+from oddsmith._parts.messages import CapturedMessage, capturing_messages, replay
 
 if TYPE_CHECKING:
     from oddsmith._data.dataset import Dataset
@@ -101,10 +104,34 @@ class TrainingData:
                     raise OptionError(f"column {quote(name)} cannot be both --increasing and --decreasing")
         return found
 
-    def check(self, model: Classifier[Any]) -> None:
-        """Warn of problems in the data that the model was fitted to."""
+    @contextmanager
+    def checking(self, model: Classifier[Any]) -> Iterator[None]:
+        """Once the block has fitted the model, warn of problems in the data.
+
+        While a cluster makes the first pass, the data is checked for the schema that its first rows suggest.
+        """
+        from oddsmith._models.assignment import assign
+
+        checked: list[tuple[Schema, list[CapturedMessage]]] = []
+
+        def check_ahead() -> None:
+            with suppress(OddsmithError):
+                with capturing_messages():
+                    guess, _ = assign(self.examples.head.frame, self.choices or None)
+                with capturing_messages() as messages:
+                    inputs.check_examples(self.examples, guess, self.first, self.reading)
+                checked.append((guess, messages))
+
+        with self.examples.meanwhile(check_ahead):
+            yield
+        schema = model._schema
         inputs.warn_of_single_class(self.target, model._target.classes)
-        inputs.check_examples(self.examples, model._schema, self.first, self.reading)
+        for guess, messages in checked:
+            if guess == schema and guess.conventions == schema.conventions:
+                replay(messages)
+                break
+        else:
+            inputs.check_examples(self.examples, schema, self.first, self.reading)
         inputs.warn_of_near_duplicates(model, self.examples.all_or_sample.frame)
         note_left_out(model, [*self.choices, *filter(None, [self.groups]), *self.first.declared])
         _note_direction(model)

@@ -102,7 +102,7 @@ class Dataset(Generic[Rows]):
         """No part may be without rows."""
         self.parts = parts.persisted_on_cluster()
         self._sample: RowSample[Rows] | None = None
-        self._on_sample: Callable[[], object] | None = None
+        self._on_sample: tuple[Callable[[], object], ...] = ()
 
     @property
     def in_memory(self) -> bool:
@@ -138,23 +138,25 @@ class Dataset(Generic[Rows]):
         """Make a pass as `Parts.reduce` does, and draw the sample on the way."""
         if self._sample is not None or self.in_memory:
             return self.parts.reduce(work, combine, description)
-        if self._on_sample is None or not self.parts.is_remote:
+        if not (self._on_sample and self.parts.is_remote):
             return self._begin_sampling(work, combine, description)()
         # A cluster takes passes in the order in which they were begun.
         finish_sampling = self._begin_sampling(_n_rows, _total, "Sampling")
         finish = self.parts.begin(work, combine, description)
         finish_sampling()
-        self._on_sample()
+        for call in self._on_sample:
+            call()
         return finish()
 
     @contextmanager
     def meanwhile(self, on_sample: Callable[[], object]) -> Iterator[None]:
         """If a cluster draws the sample within the block, have it do so first, and call this during the pass itself."""
-        self._on_sample = on_sample
+        former = self._on_sample
+        self._on_sample = (on_sample, *former)
         try:
             yield
         finally:
-            self._on_sample = None
+            self._on_sample = former
 
     def _begin_sampling(
         self, work: Callable[[Rows], Result], combine: Callable[[Sequence[Result]], Result], description: str

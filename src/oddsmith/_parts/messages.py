@@ -111,6 +111,15 @@ class MessageRelay:
             _say(last._replace(message=last.message + more))
 
 
+def replay(messages: Iterable[CapturedMessage]) -> None:
+    """Give messages that were held back, as they would have been given."""
+    for captured in messages:
+        if captured.counts is None:
+            _say(captured)
+        else:
+            report_counts(captured.counts)
+
+
 def _say(captured: CapturedMessage) -> None:
     if captured.is_warning:
         warn(captured.message, kind=captured.kind, column=captured.column)

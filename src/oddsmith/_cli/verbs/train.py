@@ -185,8 +185,8 @@ def train(
         options["class_order"] = None if class_order is None else split_list(class_order)
     examples = given.examples
     fitted = _classifier(model)(given.choices or None, random_state=seed, **options)
-    fitted.fit(examples.head if is_best else examples, None)
-    given.check(fitted)
+    with given.checking(fitted):
+        fitted.fit(examples.head if is_best else examples, None)
     presenter = present_classifier(fitted, top=_TOP, positive=positive)
     held_out = hold_out_of(fitted, examples, folds, generator(seed)) if folds else None
     save_model(fitted, output)

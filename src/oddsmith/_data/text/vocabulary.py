@@ -6,6 +6,7 @@ Each entry has a tag, such as its column or n-gram order. Equal strings with dif
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, repeat
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,8 @@ from oddsmith._kernels.interning import PADDING, fill_cache, find_cached, probe,
 MOST_ENTRIES = 200_000_000
 _MOST_CACHE_LINES = 1 << 15
 """With two words a line, these fit in the processor's second-level cache."""
+_FEW_ENTRIES = 500
+"""A dict finds this many in some tens of microseconds, so a first run on a table need not compile the index."""
 
 
 @saved("vocabulary")
@@ -46,7 +49,7 @@ class Vocabulary:
         return len(self.tags)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_index", "_taken_from")}
+        return {"data": self.data, "offsets": self.offsets, "tags": self.tags}
 
     @property
     def strings(self) -> pa.LargeStringArray:
@@ -57,6 +60,18 @@ class Vocabulary:
         index = Interner()
         require(np.array_equal(index.add_all(self), np.arange(len(self))), "a vocabulary repeats an entry")
         return index
+
+    @cached_property
+    def _entries(self) -> list[tuple[int, bytes]]:
+        text = self.data.tobytes()
+        spans = pairwise(self.offsets.tolist())
+        return [(tag, text[start:end]) for tag, (start, end) in zip(self.tags.tolist(), spans, strict=True)]
+
+    @cached_property
+    def _numbers(self) -> dict[tuple[int, bytes], int]:
+        numbers = {entry: number for number, entry in enumerate(self._entries)}
+        require(len(numbers) == len(self), "a vocabulary repeats an entry")
+        return numbers
 
     @cached_property
     def _taken_from(self) -> "WeakKeyDictionary[Vocabulary, Indices]":
@@ -71,6 +86,8 @@ class Vocabulary:
             numbers = np.full(len(other), -1, np.int32)
             numbers[entries] = np.arange(len(self))
             return numbers
+        if max(len(self), len(other)) <= _FEW_ENTRIES:
+            return np.fromiter(map(self._numbers.get, other._entries, repeat(-1)), np.int32, len(other))
         return self._index.probe(other.data, other.offsets[:-1], other.offsets[1:], other.tags, add=False)
 
     def take(self, entries: Indices) -> "Vocabulary":
