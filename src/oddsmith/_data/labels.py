@@ -20,6 +20,7 @@ from oddsmith._data.conversion import as_arrow, numpy_compatible
 Label: TypeAlias = str | bool | int | float
 
 MOST_CLASSES = 20_000
+_SAMPLED_LABELS = 2_048
 
 
 @saved("column_roles")
@@ -138,14 +139,31 @@ def as_labels(y: Any) -> Labels:
         raise DataError(f"Unknown label type: {values.type}; labels must be strings, whole numbers or booleans")
     if pa.types.is_null(values.type) or pa.types.is_floating(values.type):
         values = _whole_numbers(values)
+    codes, classes = _consecutive_codes(values) or _sorted_codes(values, name or "y")
+    return Labels(codes, Target(classes, name if isinstance(name, str) and name else None, order=_class_order(cells)))
+
+
+def _sorted_codes(values: pa.Array, name: str) -> tuple[Codes, tuple[Label, ...]]:
     encoded = values.dictionary_encode()
-    _check_count(len(encoded.dictionary), name or "y")
+    _check_count(len(encoded.dictionary), name)
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     rank = np.append(np.argsort(order), -1).astype(np.int32)
-    classes = tuple(encoded.dictionary.take(order).to_pylist())
-    target = Target(classes, name if isinstance(name, str) and name else None, order=_class_order(cells))
     found = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    return Labels(rank.take(found.to_numpy()), target)
+    return rank.take(found.to_numpy()), tuple(encoded.dictionary.take(order).to_pylist())
+
+
+def _consecutive_codes(values: pa.Array) -> tuple[Codes, tuple[Label, ...]] | None:
+    """Labels such as 0, 1, 2 need no hashing, if a sample shows every number from the least to the greatest."""
+    if not pa.types.is_integer(values.type) or values.null_count or not len(values):
+        return None
+    numbers = values.to_numpy()
+    classes = np.unique(numbers[:: 1 + len(numbers) // _SAMPLED_LABELS])
+    if int(numbers.max()) - int(numbers.min()) != len(classes) - 1:
+        return None
+    # Numbers beyond 32 bits wrap around alike, so their differences are right.
+    codes = numbers.astype(np.int32)
+    codes -= classes[:1].astype(np.int32)
+    return codes, tuple(classes.tolist())
 
 
 def _class_order(cells: Cells) -> tuple[str, ...]:

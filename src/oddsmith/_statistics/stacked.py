@@ -93,8 +93,8 @@ class StackedHistograms:
     def table(self, firsts: Indices, lines: Indices, n_lines: int) -> Floats:
         """Return an (n_lines, K) table that has, in these lines, the counts of the bins with these first cells."""
         n_groups = self.missing.shape[1]
-        sizes = np.diff(self.cells.searchsorted(firsts.astype(np.int32)), append=len(self.cells))
-        return self.sums(np.repeat(lines * n_groups, sizes) + self.groups, self.counts, n_lines)
+        places = np.repeat(lines * n_groups, np.diff(firsts, append=len(self.keys))).take(self.cells)
+        return self.sums(places + self.groups, self.counts, n_lines)
 
     def sums(self, places: Indices, values: Floats, n_lines: int) -> Floats:
         """Add up values at their places in a flattened (n_lines, K) table."""

@@ -69,7 +69,7 @@ class Examples:
             place = frame.cells(0).origin.place(int(unlabelled[0]))
             warn(f"left out {counted(len(unlabelled), 'row')} with no label; the first is {place}", kind="missing")
             weights[unlabelled] = 0.0
-        if not weights.any(where=labels.codes >= 0):
+        if not ((weights > 0) & (labels.codes >= 0)).any():
             return None
         if hasattr(sample_weight, "iloc") and type(getattr(sample_weight, "name", None)) is str:
             weight_name = sample_weight.name

@@ -41,6 +41,8 @@ _MOST_LEVELS = 64
 _MOST_STEPS = 300_000_000
 """Pairs times rows times classes: past it, only the strongest columns are tried."""
 _PAIRS_PER_ROUND = 6
+_LEAST_THREADED = 2_000
+"""Rows times classes."""
 
 
 def discretise(frame: Frame, schema: Schema, column: int, cuts: Floats | None) -> tuple[Codes, list[str]]:
@@ -221,7 +223,9 @@ class PairSearch:
                 totals,
             )
 
-        parts = map_ordered(lambda part: [gain(*pair) for pair in self._untried[part]], blocks(len(self._untried), 32))
+        # On few rows a pair takes less time than handing the interpreter's lock to another thread.
+        size = 32 if probabilities.size > _LEAST_THREADED else len(self._untried)
+        parts = map_ordered(lambda part: [gain(*pair) for pair in self._untried[part]], blocks(len(self._untried), size))
         gains = np.round(np.concatenate(parts), 6)
         best = [i for i in np.argsort(-gains, kind="stable")[:_PAIRS_PER_ROUND] if gains[i] > self.threshold]
         chosen = [self._untried[i] for i in best]
