@@ -64,14 +64,20 @@ def find_lines(floors: Floats, starts: Indices, values: Floats, lines: Indices) 
     A column's last line is for NaN alone.
     """
     for j in range(values.shape[0]):
+        missing = starts[j + 1] - 1
+        size = missing - starts[j]
         for i in range(values.shape[1]):
-            line = starts[j]
-            size = starts[j + 1] - 1 - line
-            while size > 1:
-                half = size >> 1
-                line += half * (floors[_U(line + half)] < values[j, i])
-                size -= half
-            lines[j, i] = starts[j + 1] - 1 if np.isnan(values[j, i]) else line
+            lines[j, i] = starts[j]
+        # All the values take each step of the bisection together, so that none waits for its last comparison.
+        while size > 1:
+            half = size >> 1
+            for i in range(values.shape[1]):
+                # The sign bit serves for a comparison, which would become a branch. Adding 0 turns -0 into 0.
+                gap = np.float64(floors[_U(lines[j, i] + half)] - values[j, i] + 0.0)
+                lines[j, i] += half & (gap.view(np.int64) >> 63)
+            size -= half
+        for i in range(values.shape[1]):
+            lines[j, i] = missing if np.isnan(values[j, i]) else lines[j, i]
 
 
 @kernel
@@ -113,15 +119,18 @@ def merge_runs(
 
 
 @kernel
-def _add_log_rising(running: Floats, size: int, prior: float, sign: float, gain: Floats, table: Floats) -> None:
+def _add_log_rising(
+    running: Floats, size: int, prior: float, sign: float, gain: Floats, table: Floats, whole: Indices
+) -> None:
     """gain[a, b] += sign * (lgamma(prior + running[b] - running[a]) - lgamma(prior)), for a < b.
 
-    Whole counts are looked up in a table, if that takes fewer calls of lgamma.
+    Whole counts are looked up in a table, if that takes fewer calls of lgamma. `table` and `whole` are scratch space.
     """
     empty = math.lgamma(prior)
     is_tabled = 2 * running[size - 1] < size * size
     for b in range(size):
-        is_tabled &= running[b] == np.floor(running[b])
+        whole[b] = np.int64(min(running[b], size * size))
+        is_tabled &= running[b] == whole[b]
     if is_tabled:
         for count in range(int(running[size - 1]) + 1):
             if count % 16 == 0:
@@ -132,8 +141,9 @@ def _add_log_rising(running: Floats, size: int, prior: float, sign: float, gain:
     for a in range(size - 1):
         below = running[a]
         if is_tabled:
+            whole_below = whole[a]
             for b in range(a + 1, size):
-                gain[_U(a), _U(b)] += table[_U(np.int64(running[_U(b)] - below))]
+                gain[_U(a), _U(b)] += table[_U(whole[_U(b)] - whole_below)]
         else:
             for b in range(a + 1, size):
                 if running[b] > below:
@@ -162,6 +172,7 @@ def best_partitions(
     """
     n_groups = cumulative.shape[1]
     rows, before, after, line, ends = gain[-1], gain[-2], gain[-3], gain[-4], gain[-5]
+    whole = np.empty(gain.shape[1], np.int64)
     for j in range(len(starts) - 1):
         first = starts[j]
         size = starts[j + 1] - first
@@ -185,7 +196,7 @@ def best_partitions(
         for a in range(size):
             for b in range(a + 1, size):
                 gain[_U(a), _U(b)] = -penalty
-        _add_log_rising(rows, size, strength, -1.0, gain, table)
+        _add_log_rising(rows, size, strength, -1.0, gain, table, whole)
         least_prior = strength
         for k in range(n_groups):
             for b in range(size):
@@ -193,21 +204,22 @@ def best_partitions(
             prior = max(cumulative[last, k] * per_row, 1e-300)
             if cumulative[last, k] > 0:
                 least_prior = min(least_prior, prior)
-                _add_log_rising(line, size, prior, 1.0, gain, table)
+                _add_log_rising(line, size, prior, 1.0, gain, table, whole)
 
         for b in range(size):
             before[b] = -np.inf if b else 0.0
         for a in range(size - 1):
             reached = before[a]
             for b in range(a + 1, size):
-                score = reached + gain[_U(a), _U(b)]
-                is_better = score > before[_U(b)] + _TIE
-                before[_U(b)] = score if is_better else before[_U(b)]
-                line[_U(b)] = a if is_better else line[_U(b)]
+                before[_U(b)] = max(before[_U(b)], reached + gain[_U(a), _U(b)])
+        # Of the starts that tie, the earliest is taken.
         b = size - 1
         while b > 0:
-            b = int(line[b])
-            is_chosen[first + b] = True
+            a = 0
+            while a < b - 1 and before[a] + gain[a, b] < before[b] - _TIE:
+                a += 1
+            is_chosen[first + a] = True
+            b = a
         if len(lows) == 0:
             continue
 

@@ -73,7 +73,9 @@ class MDLPartitions:
     @remembered
     def _floors(self) -> Floats:
         floors = np.zeros(len(self.counts))
-        floors[self.lines] = self.stack.floors(self.firsts)
+        # Blocks keep the many intermediate arrays in the cache.
+        for part in blocks(len(self.firsts), 1 << 14):
+            floors[self.lines[part]] = self.stack.floors(self.firsts[part])
         return floors
 
     @property

@@ -57,11 +57,13 @@ class CandidateView:
 
 
 def candidate_views(counts: ClassCounts) -> list[CandidateView]:
-    candidates = []
-    for b, (block, statistics) in enumerate(zip(counts.product.blocks, counts.statistics, strict=True)):
-        views = block.family._views(statistics)
-        candidates += [CandidateView(b, view, view._estimate(statistics).weight_shape, len(views)) for view in views]
-    return candidates
+    blocks_and_counts = zip(counts.product.blocks, counts.statistics, strict=True)
+    by_block = [block.family._views(statistics) for block, statistics in blocks_and_counts]
+
+    def candidate(b: int, view: View) -> CandidateView:
+        return CandidateView(b, view, view._estimate(counts.statistics[b]).weight_shape, len(by_block[b]))
+
+    return map_ordered(lambda job: candidate(*job), [(b, view) for b, views in enumerate(by_block) for view in views])
 
 
 @dataclass(frozen=True, eq=False)

@@ -225,7 +225,9 @@ class PairSearch:
 
         # On few rows a pair takes less time than handing the interpreter's lock to another thread.
         size = 32 if probabilities.size > _LEAST_THREADED else len(self._untried)
-        parts = map_ordered(lambda part: [gain(*pair) for pair in self._untried[part]], blocks(len(self._untried), size))
+        parts = map_ordered(
+            lambda part: [gain(*pair) for pair in self._untried[part]], blocks(len(self._untried), size)
+        )
         gains = np.round(np.concatenate(parts), 6)
         best = [i for i in np.argsort(-gains, kind="stable")[:_PAIRS_PER_ROUND] if gains[i] > self.threshold]
         chosen = [self._untried[i] for i in best]
