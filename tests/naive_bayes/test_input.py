@@ -122,6 +122,7 @@ def test_classes_that_differ_only_in_spelling_are_pointed_out():
         ({}, ([[1], [2]], ["a"]), "2 rows, but y has 1 label"),
         ({}, ([[1, 2], [3]], "ab"), "row 1"),
         ({}, ("one document", ["a"]), "put one document in a list"),
+        ({}, ("loans.csv", ["a"]), "read a file with od.read"),
         ({}, ([1, 2], [0, 1]), "Reshape your data"),
         ({}, ([], []), "no rows"),
         ({}, ([[1], [2]], [0.5, 1.0]), "continuous"),

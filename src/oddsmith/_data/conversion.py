@@ -45,7 +45,8 @@ def _wrap(data: Any) -> Frame:
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         return _from_sparse(data, sparse)
     if data is None or isinstance(data, str | bytes | set | frozenset) or np.isscalar(data):
-        raise DataError(f"X must be {_ACCEPTED}, not a single {type(data).__name__}; put one document in a list")
+        advice = "put one document in a list, or read a file with od.read"
+        raise DataError(f"X must be {_ACCEPTED}, not a single {type(data).__name__}; {advice}")
     pandas = sys.modules.get("pandas")
     polars = sys.modules.get("polars")
     if pandas and isinstance(data, pandas.DataFrame):
