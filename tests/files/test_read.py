@@ -166,7 +166,7 @@ print(parse_column(table.cells(1), schema.kinds[1])[3])
     assert result.stdout == "nan\n", result.stderr
 
 
-@pytest.mark.parametrize("verb", [["network"]], ids=str)
+@pytest.mark.parametrize("verb", [["network"], ["compare", "--target", "y", "--model", "textbook"]], ids=str)
 def test_a_saved_index_is_mentioned_once(run, verb):
     lines = "".join(f"{row},{'ab'[row % 2]},{'cd'[row % 3 > 0]}\n" for row in range(30))
     assert run(*verb, "-", stdin=",x,y\n" + lines).err.count("left out 'column1'") == 1

@@ -200,7 +200,8 @@ class ComparisonData:
 
         schema, _ = assign(self.features, self.choices)
         kinds = zip(schema.names, schema.kinds, strict=True)
-        if ids := [name for name, kind in kinds if kind is Kind.ID and name not in (self.choices or ())]:
+        said = {*(self.choices or ()), *table.indexes}
+        if ids := [name for name, kind in kinds if kind is Kind.ID and name not in said]:
             note(f"left out {listing(ids)} as an id or an unnamed column; to use one, give its kind with --as COL=KIND")
         frame = self.examples.frame
         assert isinstance(frame, Table)
