@@ -25,6 +25,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_idle: ContextVar[threading.Semaphore | None] = ContextVar("idle", default=None)
+"""Counts the threads for which the enclosing map has no item left."""
 
 
 def _cores() -> int:
@@ -89,10 +91,12 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     else:
         raise OptionError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     token = _threads.set(count)
+    idle_token = _idle.set(_idle.get() if n_jobs is None else None)
     try:
         with _serial_blas:
             yield
     finally:
+        _idle.reset(idle_token)
         _threads.reset(token)
 
 
@@ -102,18 +106,42 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
+def paired_blocks(length: int, size: int) -> list[slice]:
+    """As `blocks`, but several come in an even number, so that neither of two threads waits for the last."""
+    count = len(blocks(length, size))
+    return blocks(length, -(-length // (count + count % 2)) if count > 1 else size)
+
+
 def map_ordered(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Return [work(item) for item in items], on threads. A map inside `work` runs on its own thread alone."""
-    workers = min(thread_count(), len(items))
+    """Return [work(item) for item in items], on threads.
+
+    A map inside `work` runs on its own thread, and on any for which this map has no item left. So the last of five
+    folds does not leave one of two cores idle.
+    """
+    lender = _idle.get()
+    n_borrowed = 0
+    while lender is not None and n_borrowed < len(items) - 1 and lender.acquire(blocking=False):
+        n_borrowed += 1
+    try:
+        return _map_on(thread_count() + n_borrowed, work, items)
+    finally:
+        if lender is not None and n_borrowed:
+            lender.release(n_borrowed)
+
+
+def _map_on(n_threads: int, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    workers = min(n_threads, len(items))
     if workers <= 1:
         return [work(item) for item in items]
 
+    idle = threading.Semaphore(n_threads - workers)
     results: list[Any] = [None] * len(items)
     waiting = deque(range(len(items)))
     errors = dict[int, Exception]()
 
     def alone(index: int) -> None:
         _threads.set(1)
+        _idle.set(idle)
         leave_scope()
         try:
             results[index] = work(items[index])
@@ -125,6 +153,7 @@ def map_ordered(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         with suppress(IndexError):
             while True:
                 context.copy().run(alone, waiting.popleft())
+        idle.release()
 
     # A pool that outlived the call would hang in a forked child. The caller works too, which spares it a wait.
     with ThreadPoolExecutor(workers - 1) as pool:
