@@ -18,6 +18,7 @@ from oddsmith._kernels.simd import (
     multiply_add,
     prefetch,
     store,
+    transpose,
 )
 
 _LINE = 8
@@ -127,12 +128,8 @@ def add_soft_moments(values: Floats, responsibilities: Floats, weight: Floats, m
     masked, seen, totals = np.empty(size), np.empty(size), np.empty(responsibilities.shape[1])
     for first in range(0, values.shape[0], size):
         count = min(size, values.shape[0] - first)
-        tile, tile_weights = values[first : first + count], responsibilities[first : first + count]
-        for i in range(count):
-            for j in range(values.shape[1]):
-                columns[j, i] = tile[i, j]
-            for k in range(responsibilities.shape[1]):
-                by_group[k, i] = tile_weights[i, k]
+        transpose(values[first : first + count], count, len(columns), columns)
+        transpose(responsibilities[first : first + count], count, len(by_group), by_group)
         for k in range(responsibilities.shape[1]):
             added = 0.0
             for i in range(count):
@@ -176,12 +173,11 @@ def add_log_density(values: Floats, mean: Floats, curvature: Floats, peak: Float
     # Rows are transposed in small tiles, so that the inner loop is long and contiguous whatever d and K are.
     for first in range(0, values.shape[0], size):
         count = min(size, values.shape[0] - first)
-        tile = values[first : first + count]
+        transpose(values[first : first + count], count, len(columns), columns)
         gaps = False
-        for i in range(count):
-            for j in range(values.shape[1]):
-                columns[j, i] = tile[i, j]
-                gaps |= tile[i, j] != tile[i, j]
+        for j in range(len(columns)):
+            for i in range(count):
+                gaps |= columns[j, i] != columns[j, i]
         for k in range(mean.shape[0]):
             for i in range(count):
                 total[i] = 0.0

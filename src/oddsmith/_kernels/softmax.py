@@ -6,10 +6,13 @@ import numpy as np
 
 from oddsmith._base.arrays import Floats, Indices
 from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
+from oddsmith._kernels.simd import transpose
 
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 _LEAST = -600.0
 """A smaller log share becomes 0, which keeps products with it clear of the slow subnormal numbers."""
+_SPARE = 8
+"""Lines of a tile that lay a power of two apart would compete for the same sets of the cache."""
 FARTHEST_NORMAL = 6.0
 """No standard normal draw may be larger in size."""
 
@@ -70,7 +73,7 @@ def share_out(scores: Floats, weights: Floats, log_totals: Floats) -> None:
     """
     size = 128
     width = scores.shape[1]
-    by_group = np.empty((width, size))
+    by_group = np.empty((width, size + _SPARE))
     tops = np.empty(size)
     totals = np.empty(size)
     bits = np.empty(size, np.int64)
@@ -82,9 +85,8 @@ def share_out(scores: Floats, weights: Floats, log_totals: Floats) -> None:
         count = len(tile)
         tops[:] = -np.inf
         totals[:] = 0.0
+        transpose(tile, count, width, by_group)
         for k in range(width):
-            for i in range(count):
-                by_group[k, i] = tile[i, k]
             for i in range(count):
                 tops[i] = by_group[k, i] if by_group[k, i] > tops[i] else tops[i]
         for k in range(width):
@@ -95,7 +97,8 @@ def share_out(scores: Floats, weights: Floats, log_totals: Floats) -> None:
             totals[i] = own[i] / totals[i] if totals[i] > 0 else 0.0
         for k in range(width):
             for i in range(count):
-                tile[i, k] = by_group[k, i] * totals[i]
+                by_group[k, i] *= totals[i]
+        transpose(by_group, width, count, tile)
 
 
 @inlined

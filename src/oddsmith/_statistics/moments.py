@@ -36,10 +36,10 @@ class Moments(Statistics):
     def of(cls, values: Floats, membership: Membership) -> "Moments":
         def block(rows: slice) -> Moments:
             weight, mean, scatter = np.zeros((3, membership.n_groups, values.shape[1]))
+            own = np.ascontiguousarray(values[rows], np.float64)
             if membership.is_soft:
-                add_soft_moments(values[rows], membership.responsibilities[rows], weight, mean, scatter)
+                add_soft_moments(own, membership.responsibilities[rows], weight, mean, scatter)
             else:
-                own = np.ascontiguousarray(values[rows], np.float64)
                 add_moments(own, membership.groups[rows], membership.responsibilities[rows], weight, mean, scatter)
             return cls(weight, mean, scatter)
 

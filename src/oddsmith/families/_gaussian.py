@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import gammainccinv, gammaln, stdtrit
 
-from oddsmith._base.arrays import Codes, Flags, Floats
+from oddsmith._base.arrays import Codes, Flags, Floats, read_only
 from oddsmith._base.options import switch
 from oddsmith._base.records import saved
 from oddsmith._data.columns.kinds import Kind
@@ -71,9 +71,7 @@ class GaussianDensity(ColumnDensity):
         return self.weights / (2 * self.variance), -0.5 * self.weights * np.log(2 * np.pi * self.variance)
 
     def _bounded(self, batch: Floats) -> Floats:
-        values = batch.view() if self.bounds is None else batch.clip(*self.bounds)
-        values.flags.writeable = False
-        return values
+        return read_only(batch if self.bounds is None else batch.clip(*self.bounds))
 
     def add_log_density(self, batch: Floats, out: Floats) -> None:
         mean, curvature, peak = map(np.ascontiguousarray, (self.mean, *self._parabola))

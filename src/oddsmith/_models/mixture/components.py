@@ -7,12 +7,11 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import entr
 
 from oddsmith._algorithms.em import EMStep
 from oddsmith._base.arrays import Floats, Indices
 from oddsmith._base.records import require, saved
-from oddsmith._base.threads import blocks, map_ordered
+from oddsmith._base.threads import blocks, map_ordered, paired_blocks
 from oddsmith._kernels.softmax import share_out
 from oddsmith._models.latent.covariates import CovariateCounts, CovariateLogits
 from oddsmith._models.latent.emissions import Emissions, merged, take_rows
@@ -120,7 +119,7 @@ class Components:
         # Each block has statistics of its own, which must cost less than its scores. Asking for the densities' sizes
         # also has them estimated before the threads start.
         cells = min(max(_BLOCK_CELLS, emissions.size, emissions.n_parameters), _LARGEST_BLOCK_CELLS)
-        places = blocks(len(rows), cells // len(self.sizes))
+        places = paired_blocks(len(rows), cells // len(self.sizes))
         for wave in blocks(len(places), _WAVE):
             yield map_ordered(block, places[wave])
 
@@ -194,7 +193,8 @@ class Components:
     def _totals(self, rows: MixtureRows) -> PosteriorTotals:
         def total(place: slice, responsibilities: Floats, log_totals: Floats) -> PosteriorTotals:
             weights = rows.weights[place]
-            entropy = _weighted_sum(weights, np.einsum("nk->n", entr(responsibilities)))
+            logs = np.log(np.maximum(responsibilities, np.finfo(np.float64).tiny))
+            entropy = 0.0 - _weighted_sum(weights, np.einsum("nk,nk->n", responsibilities, logs))
             sizes, positions = (
                 np.einsum("n,nk->k", w, responsibilities) for w in (weights, weights * np.arange(len(weights)))
             )
