@@ -23,6 +23,8 @@ from oddsmith._kernels.simd import (
     multiply_add,
     prefetch,
     store,
+    store_singles,
+    transposed,
     where_greater,
 )
 
@@ -32,9 +34,11 @@ _TILE = 128
 """Rows are transposed in tiles of this many, so that the inner loop is long and contiguous whatever d and K are."""
 _STRIDE = _TILE + 8
 """Columns a power of two apart would compete for the same lines of the cache."""
-_SCREENED_ROWS = 256
+_SCREENED_ROWS = 128
 _SCREENED_CENTRES = 128
 """The rows and centres of one product of matrices, which then stays in the second-level cache."""
+_SINGLES_A_LINE = 16
+"""The rows of a product are padded to a multiple of this, so that none of its loads straddles two cache lines."""
 _FARTHEST = 1e12
 """The largest squared length that is screened, in units in which the longest centre has length 1."""
 _ROUNDING = 1 + 1e-9
@@ -99,6 +103,20 @@ def _add_row(row: Any, width: int, weight: float, centre: Any, sums: Any) -> Non
             sums[2 * width + j] += weight * x * x
 
 
+@inlined
+def _add_complete_row(row: Any, width: int, weight: float, centre: Any, sums: Any) -> None:
+    """As `_add_row` for a row with no missing cell, but leave its weight to be added to all the columns later."""
+    for j in range(0, width - 3, 4):
+        gap = multiply_add(load(centre, j), broadcast(-1.0), load(row, j))
+        weighted = multiply(broadcast(weight), gap)
+        store(sums, width + j, add(load(sums, width + j), weighted))
+        store(sums, 2 * width + j, multiply_add(weighted, gap, load(sums, 2 * width + j)))
+    for j in range(width - width % 4, width):
+        x = row[j] - centre[j]
+        sums[width + j] += weight * x
+        sums[2 * width + j] += weight * x * x
+
+
 @vector_kernel
 def add_distances(values: Floats, centres: Floats, out: Floats) -> None:
     """out[i, k] += the sum over observed j of (values[i, j] - centres[k, j])^2."""
@@ -131,21 +149,52 @@ def _distance(row: Any, centre: Any, width: int) -> float:
     return total
 
 
+@inlined
+def _three_distances(row: Any, p: Any, q: Any, r: Any, width: int) -> tuple[float, float, float]:
+    """As `_distance`, to three centres, which share each load of the row and do not wait for each other's sums."""
+    to_p = to_q = to_r = broadcast(0.0)
+    minus = broadcast(-1.0)
+    whole = width - width % SIMD_WIDTH
+    for j in range(0, whole, SIMD_WIDTH):
+        x = load(row, j)
+        u = multiply_add(load(p, j), minus, x)
+        v = multiply_add(load(q, j), minus, x)
+        w = multiply_add(load(r, j), minus, x)
+        to_p, to_q, to_r = multiply_add(u, u, to_p), multiply_add(v, v, to_q), multiply_add(w, w, to_r)
+    a, b, c = horizontal_sum(to_p), horizontal_sum(to_q), horizontal_sum(to_r)
+    for j in range(whole, width):
+        a += (row[j] - p[j]) ** 2
+        b += (row[j] - q[j]) ** 2
+        c += (row[j] - r[j]) ** 2
+    return a, b, c
+
+
 @kernel
 def add_few_distances(values: Floats, centres: Floats, out: Floats) -> None:
     """As `add_distances`, for too few centres to pay for transposing wide rows."""
     width = values.shape[1]
+    last = len(centres) - 1
     for i in range(len(values)):
         for j in range(0, width, _LINE):
             prefetch(values, i * width + j + _AHEAD)
-        for k in range(len(centres)):
-            square = _distance(advance(address(values), i * width), advance(address(centres), k * width), width)
-            if square != square:
-                square = 0.0
+        row = advance(address(values), i * width)
+        for k in range(0, len(centres), 3):
+            p = advance(address(centres), k * width)
+            q = advance(address(centres), min(k + 1, last) * width)
+            r = advance(address(centres), min(k + 2, last) * width)
+            a, b, c = _three_distances(row, p, q, r, width)
+            if a + b + c != a + b + c:
+                a = b = c = 0.0
                 for j in range(width):
-                    gap = values[i, j] - centres[k, j]
-                    square += gap * gap if gap == gap else 0.0
-            out[i, k] += square
+                    u, v, w = row[j] - p[j], row[j] - q[j], row[j] - r[j]
+                    a += u * u if u == u else 0.0
+                    b += v * v if v == v else 0.0
+                    c += w * w if w == w else 0.0
+            out[i, k] += a
+            if k + 1 <= last:
+                out[i, k + 1] += b
+            if k + 2 <= last:
+                out[i, k + 2] += c
 
 
 @vector_kernel
@@ -188,17 +237,45 @@ def assign(
                 _add_row(cells, width, weights[row], centre, advance(address(sums), 3 * own * width))
 
 
-@vector_kernel
+@inlined
+def _aligned_singles(count: int) -> Singles:
+    room = np.empty(count + _SINGLES_A_LINE, np.float32)
+    return room[-np.int64(room.ctypes.data) // 4 % _SINGLES_A_LINE :]
+
+
+@kernel
 def _narrow(values: Floats, rows: Indices, origin: Floats, scale: float, out: Singles, norms: Floats) -> None:
-    """Write some rows in the units of the screen, and their squared lengths."""
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        norm = 0.0
-        for j in range(len(origin)):
-            x = (values[row, j] - origin[j]) * scale
-            out[i, j] = x
-            norm += x * x
-        norms[i] = norm
+    """Write a multiple of four rows, in the units of the screen, as the columns of `out`; and their squared lengths.
+
+    BLAS multiplies small matrices in this layout without copying them first.
+    """
+    width, count = out.shape
+    whole = width - width % SIMD_WIDTH
+    cells = address(values)
+    factor = broadcast(scale)
+    for i in range(0, count, SIMD_WIDTH):
+        p, q, r, s = rows[i] * width, rows[i + 1] * width, rows[i + 2] * width, rows[i + 3] * width
+        low = high = broadcast(0.0)
+        for j in range(0, whole, SIMD_WIDTH):
+            shift = multiply(load(address(origin), j), broadcast(-1.0))
+            a, b, c, d = transposed(
+                multiply(add(load(cells, p + j), shift), factor),
+                multiply(add(load(cells, q + j), shift), factor),
+                multiply(add(load(cells, r + j), shift), factor),
+                multiply(add(load(cells, s + j), shift), factor),
+            )
+            store_singles(out, j * count + i, a)
+            store_singles(out, (j + 1) * count + i, b)
+            store_singles(out, (j + 2) * count + i, c)
+            store_singles(out, (j + 3) * count + i, d)
+            low = multiply_add(a, a, multiply_add(b, b, low))
+            high = multiply_add(c, c, multiply_add(d, d, high))
+        store(address(norms), i, add(low, high))
+    for j in range(whole, width):
+        for i in range(count):
+            x = (values[rows[i], j] - origin[j]) * scale
+            out[j, i] = x
+            norms[i] += x * x
 
 
 @vector_kernel
@@ -250,33 +327,36 @@ def assign_screened(
         sums: As in `assign`.
     """
     width = values.shape[1]
-    size = min(_SCREENED_ROWS, len(values))
+    size = min(_SCREENED_ROWS, len(values) + -len(values) % _SINGLES_A_LINE)
     queue = np.empty(size, np.int64)
-    narrow = np.empty((size, width), np.float32)
+    narrow = _aligned_singles(width * size)
     squares = np.empty(size)
-    products = np.empty(size * _SCREENED_CENTRES, np.float32)
+    products = _aligned_singles(_SCREENED_CENTRES * size)
     best, second = np.empty(size, np.float32), np.empty(size, np.float32)
     nearest = np.empty(size, np.int32)
     doubtful = np.empty((size, width))
+    common = np.zeros(len(centres))
     no_weights, no_rest, no_sums = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
     for first in range(0, len(values), _SCREENED_ROWS):
         last = min(first + size, len(values))
         n_queued = 0
         for row in range(first, last):
-            for j in range(0, width, _LINE):
-                prefetch(values, row * width + j + _AHEAD)
             own = advance(address(centres), labels[row] * width)
             least[row] = _distance(advance(address(values), row * width), own, width)
             queue[n_queued] = row
             n_queued += not np.sqrt(least[row]) * _ROUNDING < clearances[row]
 
-        _narrow(values, queue[:n_queued], origin, scale, narrow, squares)
-        for i in range(n_queued):
+        n_padded = n_queued + -n_queued % _SINGLES_A_LINE
+        for i in range(n_queued, n_padded):
+            queue[i] = first
+        columns = narrow[: width * n_padded].reshape(width, n_padded)
+        _narrow(values, queue, origin, scale, columns, squares)
+        for i in range(n_padded):
             best[i], second[i], nearest[i] = np.inf, np.inf, 0
         for k in range(0, len(centres) if n_queued else 0, _SCREENED_CENTRES):
             some = table[k : k + _SCREENED_CENTRES]
-            scores = products[: len(some) * n_queued].reshape(len(some), n_queued)
-            np.dot(some, narrow[:n_queued].T, scores)
+            scores = products[: len(some) * n_padded].reshape(len(some), n_padded)
+            np.dot(some, columns, scores)
             _keep_two_least(scores, norms, k, nearest, best, second)
 
         n_doubtful = 0
@@ -302,8 +382,20 @@ def assign_screened(
             labels[queue[i]], least[queue[i]] = nearest[i], squares[i]
 
         for row in range(first, last):
+            # The next rows arrive from memory while these are summed.
+            for j in range(0, width, _LINE):
+                prefetch(values, (row + size) * width + j)
             cells, own = advance(address(values), row * width), advance(address(centres), labels[row] * width)
-            _add_row(cells, width, weights[row], own, advance(address(sums), 3 * labels[row] * width))
+            own_sums = advance(address(sums), 3 * labels[row] * width)
+            # Only a complete row has a clearance.
+            if clearances[row] > 0:
+                _add_complete_row(cells, width, weights[row], own, own_sums)
+                common[labels[row]] += weights[row]
+            else:
+                _add_row(cells, width, weights[row], own, own_sums)
+    for k in range(len(centres)):
+        for j in range(width):
+            sums[k, 0, j] += common[k]
 
 
 @vector_kernel

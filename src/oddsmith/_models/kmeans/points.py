@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, vstack
 
 from oddsmith._base.arrays import Codes, Flags, Floats, Indices
 from oddsmith._base.errors import MagnitudeError
-from oddsmith._base.threads import blocks, map_ordered
+from oddsmith._base.threads import blocks, map_ordered, paired_blocks
 from oddsmith._data.batches import SparseNumbers, csr_parts, with_values
 from oddsmith._kernels.centres import add_distances, add_few_distances, add_products, add_sparse, assign
 from oddsmith._models.kmeans.screening import Screen
@@ -85,9 +85,10 @@ class Points:
             if len(self.cell_of):
                 out[rows] = rest(rows)
             (add_few_distances if are_few else add_distances)(self.dense[rows], dense, out[rows])
+            _finite(out[rows])
 
         map_ordered(block, self._blocks(len(centres)))
-        return _finite(out)
+        return out
 
     def assign(self, centres: Floats, weights: Floats) -> ClusterAssignment:
         """Assign each row to its nearest centre, and summarise the clusters in the same pass."""
@@ -128,7 +129,7 @@ class Points:
         """Sparse distances take (rows, K) memory a block; dense ones take none."""
         if len(self.cell_of):
             return blocks(len(self), max(256, (1 << 18) // n_clusters))
-        return blocks(len(self), max(min(1 << 16, (3 << 18) // max(self.width, 1)), 32 * n_clusters))
+        return paired_blocks(len(self), max(min(1 << 16, (3 << 18) // max(self.width, 1)), 32 * n_clusters))
 
     @cached_property
     def _screens(self) -> list[Screen]:

@@ -44,6 +44,11 @@ class Screen:
         norms = np.square(scaled).sum(axis=1).astype(np.float32)
         if not earlier or (last := earlier[-1]).centres.shape != centres.shape:
             return cls(centres, origin, scale, table, norms, np.zeros(n_rows), np.zeros(n_rows, np.int32))
+        places = {centre.tobytes(): k for k, centre in enumerate(centres)}
+        renumbered = np.array([places.get(centre.tobytes(), -1) for centre in last.centres], np.int32)
+        if renumbered.min() >= 0 and len(np.unique(renumbered)) == len(centres):
+            # They are the same centres in another order, as at the end of a fit.
+            return cls(centres, origin, scale, table, norms, last.clearances.copy(), renumbered[last.labels])
         # No centre has come nearer to a row by more than it moved.
         clearances = last.clearances - _longest(centres - last.centres)
         return cls(centres, origin, scale, table, norms, clearances, last.labels.copy())
