@@ -6,9 +6,13 @@ Scores are (n, C). With two classes C is 1, and the score is that of the second 
 import numpy as np
 
 from oddsmith._base.arrays import Codes, Floats, Indices
-from oddsmith._kernels.compiler import inlined, kernel, vector_kernel
+from oddsmith._kernels.compiler import kernel, vector_kernel
+from oddsmith._kernels.simd import SIMD_WIDTH, address, exp, load, store
 
 _TILE_ROWS = 96
+_FEWEST_TILE_ROWS = 32
+_SMALL_PRODUCT = 1200
+"""OpenBLAS makes a product with up to this many cells without copying its factors, which saves a third of the time."""
 
 
 @vector_kernel
@@ -41,30 +45,6 @@ def clip_to_ranges(values: Floats, owners: Indices, lows: Floats, highs: Floats,
             out[i, f] = (clipped if x == x else fill) if low == low else (0.0 if x == x else 1.0)
 
 
-@inlined
-def _to_residuals(scores: Floats, i: int, label: int, weight: float) -> float:
-    """Replace a row's scores by weight * (probabilities - its label), and return its loss."""
-    if scores.shape[1] == 1:
-        margin = scores[i, 0] if label else -scores[i, 0]
-        small = np.exp(-abs(margin))
-        wrong = weight * (small if margin > 0 else 1.0) / (1 + small)
-        scores[i, 0] = -wrong if label else wrong
-        return weight * (np.log1p(small) + max(-margin, 0.0))
-    top, others = -np.inf, 0.0
-    for k in range(scores.shape[1]):
-        top = max(top, scores[i, k])
-    gap = scores[i, label] - top
-    for k in range(scores.shape[1]):
-        scores[i, k] = np.exp(scores[i, k] - top)
-        others += scores[i, k] if k != label else 0.0
-    total = others + scores[i, label]
-    for k in range(scores.shape[1]):
-        scores[i, k] *= weight / total
-    # Summing the other classes keeps the digits that 1 - p would lose.
-    scores[i, label] = -others * weight / total
-    return weight * (np.log1p(others) if gap == 0 else np.log(total) - gap)
-
-
 @vector_kernel
 def add_dense(dense: Floats, centres: Floats, slopes: Floats, scores: Floats) -> None:
     """Add (dense - centres) @ slopes.T to the scores."""
@@ -80,29 +60,29 @@ def add_dense(dense: Floats, centres: Floats, slopes: Floats, scores: Floats) ->
 def loss_and_residuals(
     dense: Floats, centres: Floats, slopes: Floats, labels: Codes, weights: Floats, scores: Floats, gradient: Floats
 ) -> float:
-    """Do `add_dense`, turn the scores into residuals, and return the loss, all in one pass over the rows.
+    """For two classes: do `add_dense`, turn the scores into residuals, and return the loss, all in one pass.
 
-    `gradient` is (C, 1 + d), and gains that of the intercepts and the slopes.
+    A residual is weight * (probability - label). `gradient` is (C, 1 + d), and gains that of the intercepts and slopes.
     """
-    loss, row = 0.0, np.empty(len(centres))
+    loss = 0.0
+    row = np.empty(len(centres))
     for i in range(len(dense)):
         if weights[i] == 0:
-            for k in range(len(slopes)):
-                scores[i, k] = 0.0
+            scores[i, 0] = 0.0
             continue
+        score = scores[i, 0]
         for j in range(len(row)):
             row[j] = dense[i, j] - centres[j]
-        for k in range(len(slopes)):
-            total = 0.0
-            for j in range(len(row)):
-                total += row[j] * slopes[k, j]
-            scores[i, k] += total
-        loss += _to_residuals(scores, i, labels[i], weights[i])
-        for k in range(len(slopes)):
-            residual = scores[i, k]
-            gradient[k, 0] += residual
-            for j in range(len(row)):
-                gradient[k, j + 1] += residual * row[j]
+            score += row[j] * slopes[0, j]
+        margin = score if labels[i] else -score
+        small = np.exp(-abs(margin))
+        wrong = weights[i] * (small if margin > 0 else 1.0) / (1 + small)
+        residual = -wrong if labels[i] else wrong
+        loss += weights[i] * (np.log1p(small) + max(-margin, 0.0))
+        scores[i, 0] = residual
+        gradient[0, 0] += residual
+        for j in range(len(row)):
+            gradient[0, j + 1] += residual * row[j]
     return loss
 
 
@@ -110,34 +90,82 @@ def loss_and_residuals(
 def tiled_loss_and_residuals(
     dense: Floats, centres: Floats, slopes: Floats, labels: Codes, weights: Floats, scores: Floats, gradient: Floats
 ) -> float:
-    """Do as `loss_and_residuals` does, by matrix products on tiles of rows. With many slopes that is quicker."""
+    """Do as `loss_and_residuals` does for more classes, by matrix products on tiles of rows.
+
+    A tile's scores are (K, rows), so that the loops over them are long whatever K is.
+    """
+    n_classes = len(slopes)
+    size = _SMALL_PRODUCT // n_classes // 8 * 8
+    size = size if _FEWEST_TILE_ROWS <= size < _TILE_ROWS else _TILE_ROWS
+    tile = np.zeros((size, len(centres)))
+    rows = np.empty(size, np.uint64)
+    own = np.zeros((n_classes, size))
+    sums = np.zeros(slopes.shape)
+    tops = np.empty(size)
+    gaps = np.empty(size)
+    others = np.empty(size)
+    factors = np.empty(size)
     loss = 0.0
-    tile = np.empty((_TILE_ROWS, len(centres)))
-    rows = np.empty(_TILE_ROWS, np.int64)
     count = 0
     for i in range(len(dense)):
         if weights[i] == 0:
-            for k in range(len(slopes)):
+            for k in range(n_classes):
                 scores[i, k] = 0.0
         else:
             for j in range(len(centres)):
                 tile[count, j] = dense[i, j] - centres[j]
             rows[count] = i
             count += 1
-        if count == _TILE_ROWS or (count and i == len(dense) - 1):
-            own = np.dot(tile[:count], slopes.T)
-            for r in range(count):
-                for k in range(len(slopes)):
-                    own[r, k] += scores[rows[r], k]
-                loss += _to_residuals(own, r, labels[rows[r]], weights[rows[r]])
-                for k in range(len(slopes)):
-                    scores[rows[r], k] = own[r, k]
-                    gradient[k, 0] += own[r, k]
-            sums = np.dot(own.T, tile[:count])
-            for k in range(len(slopes)):
-                for j in range(len(centres)):
-                    gradient[k, j + 1] += sums[k, j]
-            count = 0
+        if count < size and (count == 0 or i < len(dense) - 1):
+            continue
+
+        if len(centres):
+            np.dot(slopes, tile.T, own)
+        for r in range(count):
+            for k in range(n_classes):
+                own[k, r] = scores[rows[r], k] + (own[k, r] if len(centres) else 0.0)
+        for r in range(size):
+            tops[r] = -np.inf
+            others[r] = 0.0
+            factors[r] = 0.0
+        for k in range(n_classes):
+            for r in range(size):
+                tops[r] = own[k, r] if own[k, r] > tops[r] else tops[r]
+        for r in range(count):
+            gaps[r] = own[labels[rows[r]], r] - tops[r]
+        for k in range(n_classes):
+            for r in range(size):
+                own[k, r] -= tops[r]
+        for at in range(0, own.size, SIMD_WIDTH):
+            store(address(own), at, exp(load(address(own), at)))
+
+        # Summing the other classes keeps the digits that 1 - p would lose.
+        for r in range(count):
+            factors[r] = own[labels[rows[r]], r]
+            own[labels[rows[r]], r] = 0.0
+        for k in range(n_classes):
+            for r in range(size):
+                others[r] += own[k, r]
+        for r in range(count):
+            total = others[r] + factors[r]
+            loss += weights[rows[r]] * (np.log1p(others[r]) if gaps[r] == 0 else np.log(total) - gaps[r])
+            own[labels[rows[r]], r] = -others[r]
+            factors[r] = weights[rows[r]] / total
+        for k in range(n_classes):
+            total = 0.0
+            for r in range(size):
+                own[k, r] = own[k, r] * factors[r] if r < count else 0.0
+                total += own[k, r]
+            gradient[k, 0] += total
+        for r in range(count):
+            for k in range(n_classes):
+                scores[rows[r], k] = own[k, r]
+        if len(centres):
+            np.dot(own, tile, sums)
+        for k in range(n_classes):
+            for j in range(len(centres)):
+                gradient[k, j + 1] += sums[k, j]
+        count = 0
     return loss
 
 

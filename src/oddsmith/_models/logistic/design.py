@@ -24,8 +24,6 @@ from oddsmith.families import Binned, Family
 
 _BLOCK_WORK = 1 << 21
 """The multiplications that repay handing a block to a thread."""
-_FEWEST_TILED = 600
-"""The slopes of several classes from which matrix products beat a plain loop."""
 _EXPANDED_CELLS = 1 << 19
 _MOST_STORED_CELLS = 1 << 24
 
@@ -144,8 +142,7 @@ class DesignMatrix:
         """Return the weighted sum of -ln P(label | row), and its gradient."""
         residuals = np.empty((self.n_rows, weights.shape[1]))
         slopes = weights[1 : self.n_dense].T.copy()
-        is_tiled = len(slopes) > 1 and slopes.size >= _FEWEST_TILED
-        loss_of = tiled_loss_and_residuals if is_tiled else loss_and_residuals
+        loss_of = tiled_loss_and_residuals if len(slopes) > 1 else loss_and_residuals
 
         def block(rows: slice) -> tuple[float, Floats]:
             part = np.zeros((len(slopes), self.n_dense))
