@@ -6,6 +6,7 @@ iterations.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cholesky, solve, solve_triangular
@@ -17,6 +18,13 @@ from oddsmith._kernels.stacking import curvature_lines
 
 _MOST_OFFSETS = 500
 """With more classes than this, a bounded sample has too few rows of each to tune an offset."""
+_HESSIAN_CELLS = 1 << 19
+_PASS_CELLS = 1 << 21
+"""The scores in a thread's block: for the Hessian, and for the loss and the gradient, which do less with each."""
+_FIRST_SHARES = (0.1, 0.3, 1.0)
+"""Of the prior mean, tried as starts."""
+_NEAR = 1e-4
+"""After a step that gains less than this share of the loss, the Hessian has hardly changed and is used again."""
 _NEGLIGIBLE = 1e-4
 """The Hessian leaves out a row's classes that are less likely. The gradient is exact, and so is the minimum."""
 
@@ -49,12 +57,19 @@ class Stacking:
     def solve(self, start: StackingSolution | None = None) -> StackingSolution:
         n_groups, _, n_weights = self.scores.shape
         point = np.zeros(n_weights + (n_groups if n_groups <= _MOST_OFFSETS else 0))
-        if start is not None:
+        if start is None:
+            point, loss, probabilities = self._first_point(point)
+        else:
             point = np.append(start.weights, start.offsets)[: len(point)]
-        loss, probabilities = self._loss(point)
+            loss, probabilities = self._loss(point)
+        hessian = None
+        gain = np.inf
         for _ in range(50):
-            gradient, hessian = self._derivatives(point, probabilities)
+            gradient = self._gradient(point, probabilities)
+            if hessian is None:
+                hessian = self._hessian(len(point), probabilities)
             step = self._step(point, gradient, hessian)
+            last_gain = gain
             gain = -float(gradient @ step)
             size = 1.0
             if gain < 1e-9 * max(loss, 1.0):
@@ -67,53 +82,94 @@ class Stacking:
                 tried = self._loss(point + size * step)
             point = point + size * step
             loss, probabilities = tried
+            if size < 1 or gain > min(_NEAR * loss, last_gain / 30):
+                hessian = None
         weights = np.where(point[:n_weights] > 1e-12 * point[:n_weights].max(), point[:n_weights], 0.0)
         return StackingSolution(weights, self._offsets(point), loss, probabilities.T.copy())
+
+    def _first_point(self, zeros: Floats) -> tuple[Floats, float, Floats]:
+        """Go from 0 towards the prior mean while the loss falls, and return the point, its loss and its probabilities.
+
+        That saves one or two of Newton's steps, and the dearest: at 0 every class is possible in every row.
+        """
+        best = zeros, *self._loss(zeros)
+        for share in _FIRST_SHARES:
+            point = zeros.copy()
+            point[: len(self.prior_mean)] = share * np.maximum(self.prior_mean, 0.0)
+            loss, probabilities = self._loss(point)
+            if not loss < best[1]:
+                break
+            best = point, loss, probabilities
+        return best
 
     def _offsets(self, point: Floats) -> Floats:
         offsets = point[self.scores.shape[2] :]
         return offsets if len(offsets) else np.zeros(len(self.base))
 
+    def _blocks(self, cells: int) -> list[slice]:
+        n_groups, n_rows, n_weights = self.scores.shape
+        return blocks(n_rows, max(64, cells // (n_groups * n_weights)))
+
+    @cached_property
+    def _exposures(self) -> Floats:
+        return np.full(len(self.labels), self.exposure, np.float64)
+
     def _loss(self, point: Floats) -> tuple[float, Floats]:
         weights = point[: self.scores.shape[2]]
         offsets = self._offsets(point)
-        logits = (self.scores.reshape(-1, len(weights)) @ weights).reshape(len(offsets), -1)
-        logits += self.base[:, None] + offsets[:, None] * self.exposure
-        logits -= logits.max(axis=0)
-        odds = np.exp(logits)
-        totals = odds.sum(axis=0)
+        probabilities = np.empty(self.scores.shape[:2])
+
+        def block(rows: slice) -> float:
+            logits = self.scores[:, rows] @ weights
+            logits += self.base[:, None] + offsets[:, None] * self._exposures[rows]
+            logits -= logits.max(axis=0)
+            odds = np.exp(logits)
+            totals = odds.sum(axis=0)
+            np.divide(odds, totals, out=probabilities[:, rows])
+            return float(self.row_weights[rows] @ (np.log(totals) - logits[self.labels[rows], np.arange(len(totals))]))
+
+        loss = sum(map_ordered(block, self._blocks(_PASS_CELLS)))
         gap = weights - self.prior_mean
-        loss = self.row_weights @ (np.log(totals) - logits[self.labels, np.arange(len(totals))])
         penalty = gap @ self.prior_precision @ gap + self.offset_precision * offsets @ offsets
-        return float(loss + penalty / 2), odds / totals
+        return float(loss + penalty / 2), probabilities
 
-    def _derivatives(self, point: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
-        n_groups, n_rows, n_weights = self.scores.shape
-        scores = np.ascontiguousarray(self.scores)
-        exposure = np.full(n_rows, self.exposure, np.float64)
+    def _gradient(self, point: Floats, probabilities: Floats) -> Floats:
+        n_weights = self.scores.shape[2]
 
-        def block(rows: slice) -> tuple[Floats, Floats, Floats, Floats]:
-            w = np.array(self.row_weights[rows], np.float64)
+        def block(rows: slice) -> Floats:
+            w = self.row_weights[rows]
             residuals = probabilities[:, rows] * w
             residuals[self.labels[rows], np.arange(len(w))] -= w
-            slope = np.append(np.matmul(residuals[:, None], scores[:, rows]).sum(axis=0), residuals @ exposure[rows])
+            of_weights = np.matmul(residuals[:, None], self.scores[:, rows]).sum(axis=0)
+            return np.append(of_weights, residuals @ self._exposures[rows])
+
+        slope: Floats = np.sum(map_ordered(block, self._blocks(_PASS_CELLS)), axis=0)[: len(point)]
+        slope[:n_weights] += self.prior_precision @ (point[:n_weights] - self.prior_mean)
+        slope[n_weights:] += self.offset_precision * point[n_weights:]
+        return slope
+
+    def _hessian(self, size: int, probabilities: Floats) -> Floats:
+        n_groups, _, n_weights = self.scores.shape
+        scores = np.ascontiguousarray(self.scores)
+        exposure = self._exposures
+
+        def block(rows: slice) -> tuple[Floats, Floats, Floats]:
+            w = np.array(self.row_weights[rows], np.float64)
             p = probabilities[:, rows].T.copy()
             p *= p > min(_NEGLIGIBLE, 0.1 / n_groups)
             p /= p.sum(axis=1, keepdims=True)
             lines = np.empty((p.size, n_weights))
             cross = np.zeros((n_groups, n_weights))
             lines = lines[: curvature_lines(scores, p, w, exposure[rows], rows.start, lines, cross)]
-            if len(point) == n_weights:
-                return slope[:n_weights], lines.T @ lines, cross[:0], np.empty((0, 0))
+            if size == n_weights:
+                return lines.T @ lines, cross[:0], np.empty((0, 0))
             weighted = p * (w * exposure[rows] ** 2)[:, None]
-            return slope, lines.T @ lines, cross, np.diag(weighted.sum(axis=0) * (1 + 1e-12)) - weighted.T @ p
+            return lines.T @ lines, cross, np.diag(weighted.sum(axis=0) * (1 + 1e-12)) - weighted.T @ p
 
-        parts = map_ordered(block, blocks(n_rows, max(64, (1 << 19) // (n_groups * n_weights))))
-        slope, curvature, cross, of_offsets = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
-        slope[:n_weights] += self.prior_precision @ (point[:n_weights] - self.prior_mean)
-        slope[n_weights:] += self.offset_precision * point[n_weights:]
+        parts = map_ordered(block, self._blocks(_HESSIAN_CELLS))
+        curvature, cross, of_offsets = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
         of_offsets += self.offset_precision * np.eye(len(of_offsets))
-        return slope, np.block([[curvature + self.prior_precision, cross.T], [cross, of_offsets]])
+        return np.block([[curvature + self.prior_precision, cross.T], [cross, of_offsets]])
 
     def _step(self, point: Floats, gradient: Floats, hessian: Floats) -> Floats:
         """Minimise the quadratic model: the free offsets are eliminated, and the weights bounded."""
