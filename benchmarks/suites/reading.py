@@ -11,6 +11,7 @@ import pyarrow.csv
 from generated import CATEGORIES, NUMBERS, mixed_table, write_mixed_csv
 from harness import Contest
 
+from oddsmith._base.threads import map_ordered
 from oddsmith._data.columns.levels import to_levels
 from oddsmith._data.columns.numbers import to_numbers
 from oddsmith._io.options import ReadOptions
@@ -33,10 +34,11 @@ def _write_workbook(path, n_rows):
 
 
 def _summary(table):
+    """The columns are converted on threads, as the models do it."""
     columns = dict(zip(table.names, table.columns, strict=True))
-    for name in CATEGORIES:
-        to_levels(columns[name])
-    return np.array([table.n_rows, *(np.nansum(to_numbers(columns[name])) for name in NUMBERS)])
+    known = map_ordered(lambda name: np.count_nonzero(to_levels(columns[name])[0] >= 0), CATEGORIES)
+    sums = map_ordered(lambda name: np.nansum(to_numbers(columns[name])), NUMBERS)
+    return np.array([table.n_rows, *known, *sums])
 
 
 def _ours(path, size):
@@ -45,9 +47,8 @@ def _ours(path, size):
 
 def _theirs(read, path):
     frame = read(path)
-    for name in CATEGORIES:
-        frame[name].factorize()
-    return np.array([len(frame), *frame[NUMBERS].sum()])
+    known = [np.count_nonzero(frame[name].factorize()[0] >= 0) for name in CATEGORIES]
+    return np.array([len(frame), *known, *frame[NUMBERS].sum()])
 
 
 def contests() -> Iterator[Contest]:

@@ -17,6 +17,7 @@ from oddsmith._base.errors import DataError, LimitError, OddsmithError, OptionEr
 from oddsmith._data.columns.numbers import to_numbers
 from oddsmith._io import validation
 from oddsmith._io.chunks import last_record_end
+from oddsmith._io.tables import delimited
 
 HEADER, BODY = "name,size,kind\n", "ann,1,a\nbob,2,b\ncy,3,a\n"
 CLEAN = HEADER + BODY
@@ -112,6 +113,18 @@ def test_one_column(read):
 @pytest.mark.parametrize("footer", ["", "The end\n"])
 def test_lines_count_breaks_inside_quotes(read, footer):
     assert read('Title\n\nn,text\n1,"a\r\nb\n\nc"\n\n2,d\n' + footer).lines == [4, 9]
+
+
+@pytest.mark.parametrize("cell", ['"x, ""y"""', '"x\ny"', '"x\ry"', '"x\n9,y"', '"x', '"x" y'])
+def test_quotes_checked_in_runs_of_lines_give_the_same_table(read, monkeypatch, cell):
+    content = '"n","text"\n' + '1,"a"\n' * 5 + f"2,{cell}\n" + '3,"b"\n' * 5
+    whole = read(content)
+    assert whole.rows[-5:] == [["3", "b"]] * 5
+    assert whole.lines[-1] == len(content.splitlines())
+    for size in (1, 7, 20):
+        monkeypatch.setattr(delimited, "_CHECKED_BYTES", size)
+        in_runs = read(content)
+        assert (in_runs.rows, in_runs.lines, in_runs.notes) == (whole.rows, whole.lines, whole.notes)
 
 
 def test_stray_quotes_swallow_no_lines(read):

@@ -1,11 +1,16 @@
 """Pieces that are read on a worker, whose disk may not be the command's."""
 
 import gzip
+import re
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import oddsmith as od
+from oddsmith._cli import inputs
+from oddsmith._data import dataset
 from oddsmith._io.options import ReadOptions
 from oddsmith._io.sources import DataSource
 from oddsmith._io.tables.batches import _split_file, _Splitting
@@ -44,6 +49,27 @@ def test_packed_text_and_documents_go_along(tmp_path):
     documents = pieces_of(folder / "letters", 2000)
     shutil.rmtree(folder)
     assert (n_rows(packed), n_rows(documents)) == (2000, 2)
+
+
+@pytest.mark.parametrize(("misleading", "n_checks"), [(False, 1), (True, 2)])
+def test_checks_made_during_the_first_pass_warn_as_later_ones_do(
+    run, tmp_path, cluster, monkeypatch, misleading, n_checks
+):
+    monkeypatch.setattr(dataset, "HEAD_ROWS", 300)
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=900)
+    code = np.where(misleading & (np.arange(900) >= 350), "k", "") + rng.integers(3, 9, 900).astype(str)
+    pd.DataFrame({"leak": y * 10 + rng.random(900), "code": code, "y": y}).to_csv(tmp_path / "rows.csv", index=False)
+    command = "train", tmp_path / "rows.csv", "--target", "y", "--no-calibrate", "--folds", 0, "--batch-size", 0.004
+    alone = run(*command)
+    assert "--ignore leak" in alone.err
+    calls = []
+    check = inputs.check_examples
+    monkeypatch.setattr(inputs, "check_examples", lambda *given: calls.append(check(*given)))
+    shared = run(*command, "--dask", cluster.scheduler_address)
+    assert shared.out == alone.out
+    assert re.findall("warning: .*", shared.err) == re.findall("warning: .*", alone.err)
+    assert len(calls) == n_checks
 
 
 def test_another_version_on_the_cluster_is_pointed_out(run, penguins, cluster, monkeypatch):

@@ -19,8 +19,11 @@ from oddsmith._data.frames import Frame, Matrix
 from oddsmith._data.schema import Schema
 from oddsmith._data.text.vocabulary import Vocabulary
 from oddsmith._kernels.gaussian import count_infinite
+from oddsmith._parts.messages import CapturedMessage, capturing_messages, replay
 
 MOST_DENSE_CELLS = 500_000_000
+_THREADED_ROWS = 1 << 15
+"""A column this long takes about a millisecond to parse, which repays starting a thread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,21 @@ class Columns:
             whole = np.array_equal(self.positions, np.arange(len(self.schema.names)))
             return self.frame.values if whole else self.frame.values[:, self.positions]
         values = np.empty((len(self.positions), self.frame.n_rows))
-        for j, position in enumerate(self._list()):
-            values[j] = parse_column(self.frame.cells(position), self.schema.kinds[position])
+        positions = self._list()
+
+        def parse(j: int) -> None:
+            values[j] = parse_column(self.frame.cells(positions[j]), self.schema.kinds[positions[j]])
+
+        def parse_quietly(j: int) -> list[CapturedMessage]:
+            with capturing_messages() as messages:
+                parse(j)
+            return messages
+
+        if self.frame.n_rows < _THREADED_ROWS:
+            for j in range(len(positions)):
+                parse(j)
+        else:
+            # The warnings keep the order of their columns.
+            for messages in map_ordered(parse_quietly, range(len(positions))):
+                replay(messages)
         return values.T

@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 
 from oddsmith._base.errors import DataError, LimitError, listing
+from oddsmith._base.threads import blocks
 
 MAX_COLUMNS = 100_000
 MAX_LINE_BYTES = 64 << 20
@@ -85,7 +86,9 @@ def check_line_lengths(data: bytes, name: str, line: int = 1) -> None:
 
 
 def count_line_ends(data: bytes) -> int:
-    feeds = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    text = np.frombuffer(data, np.uint8)
+    # A block's flags stay in the processor's cache.
+    feeds = sum(int(np.count_nonzero(text[part] == ord("\n"))) for part in blocks(len(text), 1 << 18))
     return feeds + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from oddsmith._base.arrays import Indices
-from oddsmith._base.threads import thread_count
+from oddsmith._base.threads import map_ordered, thread_count
 from oddsmith._data.columns.arrow_types import combined
 from oddsmith._data.columns.cells import Origin, Spelling
 from oddsmith._data.frames import Table
@@ -18,12 +18,14 @@ from oddsmith._io.options import ReadOptions
 from oddsmith._io.tables.grid import Grid, grid_to_table, records_to_grid
 from oddsmith._io.tables.header import TableLayout, find_layout
 from oddsmith._io.tables.records import guess_delimiter, sample_records, split_records
-from oddsmith._io.validation import check_line_lengths, count_line_ends
+from oddsmith._io.validation import check_line_lengths
 
 _LINE_END = r"\r\n|\r|\n"
 _STATED = re.compile(rb'"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
 _QUOTED_TSV_CELL = re.compile(rb'(?:^|\t)"[^"\t]*"(?:\t|$)')
 HEAD_BYTES = 4 << 20
+_CHECKED_BYTES = 2 << 20
+"""About how much text a thread checks the quotes of at a time."""
 
 
 @dataclass(frozen=True)
@@ -35,23 +37,27 @@ class CsvDialect:
         # Semicolons are what spreadsheets use where the comma is the decimal mark.
         return replace(options.spelling(), decimal_hint="either" if self.delimiter == ";" else None)
 
-    def grid(self, body: bytes, name: str, line: int, is_last: bool = True) -> Grid:
-        """Return the cells of whole records that start at a line. Only the file's last can end in a footer."""
-        check_line_lengths(body, name, line)
-        quoted = b'"' in body and not (self.delimiter == "\t" and _quotes_are_text(body, self.layout.width))
-        if _suits_arrow(body, self.delimiter, quoted):
-            columns = _parse(body, self.delimiter, self.layout.width, quoted)
-            if columns is not None:
-                return Grid(columns, Origin((name,), None, _first_lines(columns, body, line, quoted)))
-        return records_to_grid(split_records(body, self.delimiter, line, quoted), self.layout, name, "line", is_last)
+    def grid(self, data: bytes, name: str, line: int, is_last: bool = True, start: int = 0) -> Grid:
+        """Return the cells of the whole records from `start`, which is on `line`. Only the last can end in a footer."""
+        check_line_lengths(data, name, line)
+        delimiter = self.delimiter
+        width = self.layout.width
+        quoted = data.find(b'"', start) >= 0 and not (delimiter == "\t" and _quotes_are_text(data[start:], width))
+        if _suits_arrow(data, start, delimiter):
+            has_breaks = quoted and not _are_well_quoted(_runs_of_lines(data, start), delimiter, line_breaks=False)
+            body = pa.py_buffer(data)[start:]
+            is_regular = not has_breaks or _are_well_quoted([body], delimiter)
+            if is_regular and (columns := _parse(body, delimiter, width, quoted, has_breaks)) is not None:
+                return Grid(columns, Origin((name,), None, _first_lines(columns, line, has_breaks)))
+        records = split_records(data[start:], delimiter, line, quoted)
+        return records_to_grid(records, self.layout, name, "line", is_last)
 
 
 def read_delimited(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> Table:
     """Return the table in UTF-8 text, with every cell as a string."""
     dialect, offset, line = find_dialect(data, name, options, expected)
-    return grid_to_table(
-        dialect.grid(data[offset:], name, line), dialect.layout, options, dialect.spelling(options), expected
-    )
+    grid = dialect.grid(data, name, line, start=offset)
+    return grid_to_table(grid, dialect.layout, options, dialect.spelling(options), expected)
 
 
 def find_dialect(data: bytes, name: str, options: ReadOptions, expected: Sequence[str]) -> tuple[CsvDialect, int, int]:
@@ -95,39 +101,56 @@ def _quotes_are_text(body: bytes, width: int) -> bool:
         lines.append(body[start:end])
         if lines[-1].count(b"\t") != width - 1:
             return False
-    return not _are_well_quoted(pa.array(lines, pa.large_binary()), "\t")
+    return bool(pc.match_substring_regex(pa.array(lines, pa.large_binary()), _quoting("\t")).false_count)
 
 
-def _suits_arrow(body: bytes, delimiter: str, quoted: bool) -> bool:
-    """Return whether Arrow would find the cells that `split_records` does."""
-    if not delimiter.isascii() or b"\0" in body:
+def _suits_arrow(data: bytes, start: int, delimiter: str) -> bool:
+    """Return whether Arrow would find the cells that `split_records` does, if the quotes are in order."""
+    if not delimiter.isascii() or data.find(b"\0", start) >= 0:
         return False
-    if delimiter == " " and (body[:1] == b" " or any(gap in body for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r"))):
-        return False
-    offsets = pa.py_buffer(np.array([0, len(body)], dtype=np.int64))
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(body)])
-    return not quoted or _are_well_quoted(whole, delimiter)
+    gaps = (b"  ", b"\t", b"\n ", b" \n", b" \r")
+    return delimiter != " " or not (data.startswith(b" ", start) or any(data.find(gap, start) >= 0 for gap in gaps))
 
 
-def _are_well_quoted(texts: pa.Array, delimiter: str) -> bool:
-    """Return whether each quote that opens a cell also closes it. Arrow would guess where one does not."""
+def _runs_of_lines(data: bytes, start: int) -> list[pa.Buffer]:
+    runs = []
+    while start < len(data):
+        end = data.find(b"\n", start + _CHECKED_BYTES) + 1 or len(data)
+        runs.append(pa.py_buffer(data)[start:end])
+        start = end
+    return runs
+
+
+def _quoting(delimiter: str, line_breaks: bool = True) -> str:
+    """Return the pattern of text in which each quote that opens a cell also closes it."""
     ends = rf"\x{ord(delimiter):02x}\r\n"
     padding = "" if delimiter == " " else " *"
-    cell = rf'(?:"(?:[^"]|"")*"|{padding}(?:[^" {ends}][^{ends}]*)?)'
-    return not pc.match_substring_regex(texts, rf"\A{cell}(?:[{ends}]{cell})*\z").false_count
+    inside = '[^"]' if line_breaks else r'[^"\r\n]'
+    cell = rf'(?:"(?:{inside}|"")*"|{padding}(?:[^" {ends}][^{ends}]*)?)'
+    return rf"\A{cell}(?:[{ends}]{cell})*\z"
 
 
-def _first_lines(columns: Sequence[pa.Array], body: bytes, line: int, quoted: bool) -> Indices:
+def _are_well_quoted(texts: Sequence[pa.Buffer], delimiter: str, line_breaks: bool = True) -> bool:
+    """Arrow would guess where a quote does not close its cell. Without `line_breaks`, no cell may hold one."""
+
+    def matches(text: pa.Buffer) -> bool:
+        offsets = pa.py_buffer(np.array([0, len(text)], dtype=np.int64))
+        whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, text])
+        return not pc.match_substring_regex(whole, _quoting(delimiter, line_breaks)).false_count
+
+    return all(map_ordered(matches, texts))
+
+
+def _first_lines(columns: Sequence[pa.Array], line: int, has_breaks: bool) -> Indices:
     """Return the line on which each row starts, counting the line breaks inside quoted cells."""
     lines = np.arange(line, line + len(columns[0]))
-    if quoted and len(lines) < count_line_ends(body) + (body[-1] not in b"\r\n"):
-        for column in columns:
-            if pc.match_substring_regex(column, r"[\r\n]").true_count:
-                lines[1:] += np.cumsum(pc.count_substring_regex(column, _LINE_END).to_numpy()[:-1])
+    for column in columns if has_breaks else ():
+        if pc.match_substring_regex(column, r"[\r\n]").true_count:
+            lines[1:] += np.cumsum(pc.count_substring_regex(column, _LINE_END).to_numpy()[:-1])
     return lines
 
 
-def _parse(body: bytes, delimiter: str, width: int, quoted: bool) -> list[pa.Array] | None:
+def _parse(body: pa.Buffer, delimiter: str, width: int, quoted: bool, has_breaks: bool) -> list[pa.Array] | None:
     """Return the columns from Arrow's threaded parser, or None if the rows are ragged."""
     names = [str(j) for j in range(width)]
     threaded = thread_count() > 1
@@ -136,13 +159,13 @@ def _parse(body: bytes, delimiter: str, width: int, quoted: bool) -> list[pa.Arr
             pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=threaded, block_size=(4 if threaded else 16) << 20),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False
+                delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=has_breaks, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    # Joining one column at a time keeps a second copy of the whole table out of memory.
-    chunked = table.columns[::-1]
+    # Letting each column go once it is joined keeps a second copy of the whole table out of memory.
+    chunked = dict(enumerate(table.columns))
     del table
-    return [combined(chunked.pop()) for _ in names]
+    return map_ordered(lambda j: combined(chunked.pop(j)), range(width))

@@ -43,7 +43,8 @@ def split_records(data: bytes, delimiter: str, first_line: int = 1, quoted: bool
     again: deque[str] = deque()
     taken: list[str] = []
     quoting: Final = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    padded = delimiter == " " or re.search(re.escape(delimiter.encode()) + rb' +"[^"]', data) is not None
+    padded_quote = re.escape(delimiter.encode()) + rb' +"[^"]'
+    padded = delimiter == " " or (b'"' in data and b" " in data and re.search(padded_quote, data) is not None)
 
     def lines() -> Iterator[str]:
         while line := again.popleft() if again else source.readline():
