@@ -116,10 +116,11 @@ def start_compiling_naive_bayes() -> None:
 
 
 def load_naive_bayes() -> None:
-    """Load the default classifier's kernels now, or compile them, for a caller that has time to spare."""
+    """Load the default classifier's kernels while there is time to spare, or on a first run start compiling them."""
     start_compiling_naive_bayes()
     for overload in listed("naive_bayes"):
-        overload.compile()
+        if overload.is_cached:
+            overload.compile()
 
 
 def fill_cache(overloads: Sequence[Overload]) -> int:
