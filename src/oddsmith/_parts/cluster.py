@@ -160,7 +160,8 @@ class OnCluster(Parts[Part]):
     def begin(
         self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result], description: str = ""
     ) -> Callable[[], Result]:
-        return partial(self._result, persist(*self._tree(work, combine)), description)
+        # Dask would otherwise interleave all the passes that were begun within a minute.
+        return partial(self._result, persist(*self._tree(work, combine), fifo_timeout=0), description)
 
     def _tree(self, work: Callable[[Part], Result], combine: Callable[[Sequence[Result]], Result]) -> Sequence[Any]:
         """Return the last task of a pass, or none if there are no parts."""
