@@ -44,14 +44,15 @@ def serial_percent(command, file, cluster):
     done.set()
     watcher.join()
     assert output.exists()
-    return 100 * np.average(is_idle, weights=np.diff(times))
+    return 100 * float(np.average(is_idle, weights=np.diff(times)))
 
 
 def _checked(command, file, cluster):
     """The workers are warmed first, and the model must be the one that the command makes without them."""
     serial_percent(command, write_mixed_csv(file.with_name("few.csv"), 10**5), cluster)
     percent = serial_percent(command, file, cluster)
-    _in_this_process("train", file, "--target", "outcome", "-o", file.with_name("alone.odds"))
+    if not file.with_name("alone.odds").exists():
+        _in_this_process("train", file, "--target", "outcome", "-o", file.with_name("alone.odds"))
     rows = mixed_table(1000, seed=999)
     there, here = (od.load(file.with_name(name)).predict_proba(rows) for name in ("rows.odds", "alone.odds"))
     np.testing.assert_allclose(there, here, atol=1e-9)

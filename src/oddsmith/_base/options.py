@@ -45,7 +45,7 @@ def choice(name: str, value: Any, choices: Sequence[Choice]) -> Choice:
     raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def generator(random_state: Any) -> "np.random.Generator":  # Quoted, so that numpy.random is imported on use.
     """Return a random generator from a seed, a generator, a `RandomState` or None."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
