@@ -42,6 +42,24 @@ def test_labels_and_weights_of_the_wrong_type_are_refused():
         as_weights(["heavy"], 1)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.arange(-128, 128, dtype=np.int8),
+        np.array([2**63 + 1, 2**63, 2**63 - 1], np.uint64),
+        np.array([2**31, 2**31 - 1]),
+        np.array([0, 2**32 + 1]),
+        np.insert(np.arange(9_000) % 2 * 2, 1, 1),
+        np.insert(np.arange(9_000) % 2, 1, -1),
+    ],
+)
+def test_integer_labels_are_numbered_in_order(labels):
+    classes, codes = np.unique(labels, return_inverse=True)
+    found = as_labels(labels)
+    assert found.target.classes == tuple(classes.tolist())
+    np.testing.assert_array_equal(found.codes, codes)
+
+
 def test_a_name_that_fits_two_columns_is_refused():
     with pytest.raises(od.DataError, match="could be any"):
         match_columns(["ab"], ["A B", "a_b"])

@@ -10,11 +10,14 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 import oddsmith as od
 from oddsmith import families as f
 from oddsmith._base.threads import threads
+from oddsmith._data.batches import csr_parts
 from oddsmith._data.text.tokeniser import Tokeniser
+from oddsmith._statistics.terms import TermTable
 
 words = f.Text(ngrams=1, binary=False).terms
 
@@ -99,6 +102,17 @@ def test_known_terms_are_counted_as_among_all_the_terms():
             assert (tokeniser.bags(documents, known).counts != everything.counts[:, entries]).nnz == 0
         # A copy does not know where it was taken from, and so compares the strings.
         np.testing.assert_array_equal(known.find(everything.vocabulary), replace(known).find(everything.vocabulary))
+
+
+@pytest.mark.parametrize("n_groups", [1, 2, 4, 7, 23])
+@pytest.mark.parametrize("sparsest", [0.0, 1.0])
+def test_a_table_of_terms_multiplies_like_a_matrix(n_groups, sparsest):
+    rng = np.random.default_rng(0)
+    table = rng.random((60, n_groups)) * (rng.random((60, n_groups)) < np.linspace(sparsest, 1, 60)[:, None])
+    rows = rng.poisson(0.5, (9, 60)).astype(float)
+    out = np.ones((9, n_groups))
+    TermTable(*csr_parts(csr_array(table)), n_groups).add_product(csr_array(rows), out)
+    np.testing.assert_allclose(out, 1 + rows @ table)
 
 
 def test_rare_words_are_ignored():

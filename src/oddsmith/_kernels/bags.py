@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith._base.arrays import Codes, Floats, Indices
 from oddsmith._kernels.compiler import inlined, kernel
-from oddsmith._kernels.simd import prefetch
+from oddsmith._kernels.simd import SIMD_WIDTH, add, address, advance, broadcast, load, multiply, prefetch, store
 
 _U = np.uint64
 _AHEAD = 16
@@ -15,24 +15,43 @@ PLUG_IN, PREDICTIVE, COMPLEMENT = range(3)
 
 @kernel
 def add_sparse_product(
-    indptr: Indices, terms: Codes, values: Floats, table_indptr: Indices, groups: Codes, table: Floats, out: Floats
+    indptr: Indices,
+    terms: Codes,
+    values: Floats,
+    table_indptr: Indices,
+    groups: Codes,
+    table: Floats,
+    dense_line: Codes,
+    dense: Floats,
+    out: Floats,
 ) -> None:
-    """out += (sparse rows) @ (sparse table, with sorted groups in each line)."""
+    """out += (sparse rows) @ (sparse table). Unless `dense_line[term]` is -1, it is the term's line in `dense` too.
+
+    No product is fused with its sum, so that all the groups round alike and a tie stays one.
+    """
     width = out.shape[1]
     for i in range(len(indptr) - 1):
+        sums = advance(address(out), i * width)
         for entry in range(indptr[i], indptr[i + 1]):
             if entry + _AHEAD < len(terms):
+                prefetch(dense_line, terms[_U(entry + _AHEAD)])
                 prefetch(table_indptr, terms[_U(entry + _AHEAD)])
-                soon = table_indptr[_U(terms[_U(entry + _AHEAD // 2)])]
-                prefetch(groups, soon)
-                prefetch(table, soon)
+                soon = _U(terms[_U(entry + _AHEAD // 2)])
+                first = table_indptr[soon] * (dense_line[soon] < 0)
+                prefetch(groups, first)
+                prefetch(table, first)
+                prefetch(dense, dense_line[soon] * width)
+                prefetch(dense, dense_line[soon] * width + width // 2)
+                prefetch(dense, dense_line[soon] * width + width - 1)
             term, value = _U(terms[_U(entry)]), values[_U(entry)]
-            first, last = table_indptr[term], table_indptr[term + _U(1)]
-            if last - first == width:
-                for k in range(width):
-                    out[i, k] += value * table[_U(first + k)]
+            if dense_line[term] >= 0:
+                line = advance(address(dense), dense_line[term] * width)
+                for k in range(0, width - SIMD_WIDTH + 1, SIMD_WIDTH):
+                    store(sums, k, add(load(sums, k), multiply(broadcast(value), load(line, k))))
+                for k in range(width - width % SIMD_WIDTH, width):
+                    sums[k] += value * line[k]
             else:
-                for at in range(first, last):
+                for at in range(table_indptr[term], table_indptr[term + _U(1)]):
                     out[i, _U(groups[_U(at)])] += value * table[_U(at)]
 
 

@@ -1,11 +1,11 @@
 """Cutting UTF-8 text into words, characters and n-grams, each a span of one buffer."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from oddsmith._base.arrays import Bytes, Codes, Flags, Indices
@@ -15,6 +15,8 @@ from oddsmith._kernels.compiler import inlined, kernel
 BLOCK = 64
 """The bytes that are classified or copied at once. A buffer of words ends with this many spare."""
 
+_WINDOW = 1 << 13
+"""The bytes that are folded at a time, so that they stay in the first-level cache."""
 _U = np.uint64
 _ONE = np.uint64(1)
 _BLANK = ord(" ")
@@ -45,9 +47,17 @@ def _define_copy(typing_context: Any, source: Any, start: Any, target: Any, posi
     return types.void(source, types.int64, target, types.int64), generate
 
 
-_matches = intrinsic(_define_matches)
+def _define_lowest_bit(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), generate
+
+
+_lowest_bit: Callable[..., int] = intrinsic(_define_lowest_bit)
+_matches: Callable[..., Any] = intrinsic(_define_matches)
 """A bit for each byte of a block, from the lowest, that says whether it is the given one."""
-_copy_block = intrinsic(_define_copy)
+_copy_block: Callable[..., None] = intrinsic(_define_copy)
 
 
 @inlined
@@ -110,16 +120,16 @@ def _copy_words(
     afters = ~letters & (letters << _ONE)
     if in_word and letters & _ONE:
         _copy_block(plain, at, out, size)
-        size += np.int64(trailing_zeros(afters))
+        size += _lowest_bit(afters)
         ends[_U(count - 1)] = size
         firsts &= firsts - _ONE
         afters &= afters - _ONE
     while firsts:
-        first = np.int64(trailing_zeros(firsts))
+        first = _lowest_bit(firsts)
         out[_U(size)] = _BLANK
         _copy_block(plain, at + first, out, size + 1)
         starts[_U(count)] = size + 1
-        size += 1 + np.int64(trailing_zeros(afters)) - first
+        size += 1 + _lowest_bit(afters) - first
         ends[_U(count)] = size
         count += 1
         firsts &= firsts - _ONE
@@ -137,23 +147,26 @@ def split_words(
     in an unspaced script get no space.
     """
     size, count = 0, 0
-    origin = borders[0]
-    text = text[origin : borders[-1]]
-    plain = np.empty(len(text) + BLOCK, np.uint8)
-    _fold_ascii(text, roles[ord(".")], plain)
+    # `plain` holds the folded text from `origin` on.
+    plain = np.empty(_WINDOW + BLOCK, np.uint8)
+    origin = -_WINDOW
     rows[0] = 0
     for document in range(len(borders) - 1):
-        at, end = borders[document] - origin, borders[document + 1] - origin
+        at, end = borders[document], borders[document + 1]
         last = SPACE
         while at < end:
-            if plain[_U(at)] != 0:
+            if at + BLOCK > origin + _WINDOW:
+                origin = at
+                _fold_ascii(text[at : at + _WINDOW], roles[ord(".")], plain)
+            here = at - origin
+            if plain[_U(here)] != 0:
                 # The block's last bit is left free, to mark where its last word ends.
-                stops = _matches(plain, at, 0) | _ONE << _U(min(end - at, BLOCK - 1))
-                width = np.int64(trailing_zeros(stops))
-                letters = ~_matches(plain, at, _BLANK) & ((_ONE << _U(width)) - _ONE)
-                size, count = _copy_words(plain, at, letters, last == LETTER, out, size, starts, ends, count)
+                stops = _matches(plain, here, 0) | _ONE << _U(min(end - at, BLOCK - 1))
+                width = _lowest_bit(stops)
+                letters = ~_matches(plain, here, _BLANK) & ((_ONE << _U(width)) - _ONE)
+                size, count = _copy_words(plain, here, letters, last == LETTER, out, size, starts, ends, count)
                 at += width
-                last = SPACE if plain[_U(at - 1)] == _BLANK else LETTER
+                last = SPACE if plain[_U(here + width - 1)] == _BLANK else LETTER
                 continue
             point, width = _decode(text, at)
             role = roles[_U(point)]

@@ -14,7 +14,7 @@ from oddsmith._base.records import require, saved
 from oddsmith._base.threads import blocks, map_ordered
 from oddsmith._data.batches import Bags, csr_parts, row_of_entry, sparse_rows
 from oddsmith._data.text.vocabulary import Vocabulary, union
-from oddsmith._kernels.bags import count_by_group, join_columns
+from oddsmith._kernels.bags import add_sparse_product, count_by_group, join_columns
 from oddsmith._kernels.counting import add_entries
 from oddsmith._statistics.base import (
     ROUNDING,
@@ -26,6 +26,26 @@ from oddsmith._statistics.base import (
     subtract,
 )
 from oddsmith._statistics.membership import Membership
+
+
+class TermTable:
+    """A sparse (V, K) table with sorted lines, laid out for multiplying rows of terms by it.
+
+    Most of a text is terms that many groups have. Their lines are held dense too, and added with SIMD.
+    """
+
+    def __init__(self, indptr: Indices, groups: Codes, values: Floats, n_groups: int) -> None:
+        self._sparse = indptr, groups, values
+        common = np.flatnonzero(np.diff(indptr) > max(1, n_groups // 5))
+        self._dense_line = np.full(len(indptr) - 1, -1, np.int32)
+        self._dense_line[common] = np.arange(len(common))
+        if len(values) == len(common) * n_groups == len(self._dense_line) * n_groups:
+            self._dense = values.reshape(-1, n_groups)
+        else:
+            self._dense = sparse_rows(values, groups, indptr, n_groups)[common].toarray()
+
+    def add_product(self, rows: csr_array, out: Floats) -> None:
+        add_sparse_product(*csr_parts(rows), *self._sparse, self._dense_line, self._dense, out)
 
 
 @saved("term_counts")

@@ -21,14 +21,13 @@ from oddsmith._kernels.bags import (
     PLUG_IN,
     PREDICTIVE,
     add_dirichlet_multinomial,
-    add_sparse_product,
     leave_terms_out,
 )
 from oddsmith._statistics.base import Statistics
 from oddsmith._statistics.conjugacy import log_rising
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import ratio
-from oddsmith._statistics.terms import TermCounts
+from oddsmith._statistics.terms import TermCounts, TermTable
 from oddsmith.families._base import Family, HeldOut, View
 from oddsmith.families._cumulants import LIGHTEST_PRIOR, of_log_gamma
 from oddsmith.families._density import (
@@ -110,15 +109,22 @@ class MultinomialDensity(TermDensity):
         lengths = np.bincount(cells, rows.data, rows.shape[0] * self.n_kinds).reshape(-1, self.n_kinds)
         return with_values(rows, rows.data * self._factors(lengths.astype(np.float64)).take(cells))
 
+    @cached_property
+    def _gain_table(self) -> TermTable:
+        return TermTable(self.statistics.indptr, self.statistics.groups, self.gains, len(self.sizes))
+
+    @cached_property
+    def _presence_table(self) -> TermTable:
+        return TermTable(self.statistics.indptr, self.statistics.groups, np.ones_like(self.gains), len(self.sizes))
+
     def add_log_density(self, batch: Bags, out: Floats) -> None:
         rows = self._scaled(batch)
-        table = (self.statistics.indptr, self.statistics.groups)
-        add_sparse_product(*csr_parts(rows), *table, self.gains, out)
+        self._gain_table.add_product(rows, out)
         out += rows.sum(axis=1)[:, None] * self.floor
         if self.alpha == 0:
             present = with_values(rows, np.sign(rows.data))
             known = np.zeros_like(out)
-            add_sparse_product(*csr_parts(present), *table, np.ones_like(self.gains), known)
+            self._presence_table.add_product(present, known)
             out[(known < present.sum(axis=1)[:, None]) & (self.sizes > 0)] = -np.inf
 
     def log_prior(self) -> float:
@@ -146,7 +152,7 @@ class MultinomialDensity(TermDensity):
         cumulants = -of_log_gamma(self.sizes + alpha * self.in_vocabulary.sum(), rows.sum(axis=1)[:, None])
         for power, (out, seen) in enumerate(zip(cumulants, of_log_gamma(table.data + alpha), strict=True)):
             raised = sparse_rows(rows.data ** (power + 1), position, rows.indptr, len(used))
-            add_sparse_product(*csr_parts(raised), *csr_parts(with_values(table, seen - unseen[power])), out)
+            TermTable(*csr_parts(with_values(table, seen - unseen[power])), len(self.sizes)).add_product(raised, out)
             out += raised.sum(axis=1)[:, None] * unseen[power]
         return cumulants[:, :, None]
 

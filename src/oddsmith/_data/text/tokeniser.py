@@ -3,9 +3,11 @@
 Text is normalised (NFKC and case folding), split into words, joined into n-grams, and optionally hashed into buckets.
 """
 
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +20,12 @@ from oddsmith._base.threads import blocks, map_ordered, thread_count
 from oddsmith._data.batches import Bags, sparse_rows
 from oddsmith._data.columns.distinct import utf8_buffers
 from oddsmith._data.text.characters import fold, role_of
-from oddsmith._data.text.vocabulary import CachedInterner, Interner, Vocabulary
+from oddsmith._data.text.vocabulary import TermFinder, Vocabulary
 from oddsmith._kernels import tokens
 from oddsmith._kernels.interning import hash_strings
 
-_CHUNK_BYTES = 1 << 18
-"""Bytes of text handled at a time, so that the spans stay in the processor's cache."""
+_CHUNK_BYTES = 3 << 17
+"""Bytes of text handled at a time: few enough for the spans to stay in the cache, and enough to repay the calls."""
 
 
 class _Spans(NamedTuple):
@@ -38,6 +40,8 @@ class _Spans(NamedTuple):
 
 
 class _CountedChunk(NamedTuple):
+    first: int
+    """The number of its first document."""
     indptr: Indices
     terms: Codes
     counts: Codes
@@ -63,54 +67,53 @@ class Tokeniser:
     def bags(self, documents: pa.LargeStringArray, known: Vocabulary | None = None) -> Bags:
         """Count the terms of each document, or only those that are `known`. A missing document has none."""
         filled = documents.fill_null("") if documents.null_count else documents
-        edges = _chunk_edges(utf8_buffers(filled)[1])
-        # Terms are numbered as the chunks first meet them, whichever thread a chunk goes to.
-        chunks = len(edges) - 1
-        workers = min(thread_count(), chunks)
-        assigned = [edges[chunks * w // workers : chunks * (w + 1) // workers + 1] for w in range(workers)]
+        borders = utf8_buffers(filled)[1]
+        chunks = list(pairwise(_chunk_edges(borders)))
+        workers = min(thread_count(), len(chunks))
         if known is not None:
-            index = known._index
-            read = map_ordered(lambda own: self._read(filled, own, index, add=False), assigned)
-            return Bags(_stacked([(chunk, None) for counted in read for chunk in counted], len(known)), known)
-        interners = [Interner() for _ in assigned]
-        read = map_ordered(lambda w: self._read(filled, assigned[w], interners[w], add=True), range(workers))
-        joint, *others = interners
+            # No term gets a new number, so each thread takes whichever chunk is next.
+            waiting = deque([*chunks, *[None] * workers])
+            read = map_ordered(
+                lambda finder: self._read(filled, iter(waiting.popleft, None), finder), [known.finder] * workers
+            )
+            in_order = sorted(chain(*read), key=lambda chunk: chunk.first)
+            return Bags(_stacked([(chunk, None) for chunk in in_order], len(known)), known)
+        # Terms are numbered as the chunks first meet them, whichever thread a chunk goes to.
+        assigned = [chunks[len(chunks) * w // workers : len(chunks) * (w + 1) // workers] for w in range(workers)]
+        finders = [TermFinder.growing(int(borders[-1] - borders[0])) for _ in assigned]
+        read = map_ordered(lambda w: self._read(filled, assigned[w], finders[w]), range(workers))
+        joint, *others = (finder.interner for finder in finders)
         numbers = [None, *(joint.add_all(other.vocabulary()) for other in others)]
         done = [(chunk, own) for counted, own in zip(read, numbers, strict=True) for chunk in counted]
         return Bags(_stacked(done, joint.size), joint.vocabulary())
 
     def _read(
-        self, documents: pa.LargeStringArray, edges: list[int], interner: Interner, *, add: bool
+        self, documents: pa.LargeStringArray, chunks: Iterable[tuple[int, int]], finder: TermFinder
     ) -> list[_CountedChunk]:
-        borders = utf8_buffers(documents)[1]
-        cached = CachedInterner(interner, int(borders[edges[-1]] - borders[edges[0]]), add=add)
         done: list[_CountedChunk] = []
         times = np.zeros(0, np.int32)
-        for first, last in pairwise(edges):
+        for first, last in chunks:
             buffer, kinds = self._spans(documents[first:last])
             found = []
             rows = []
             size = 0
             for tag, spans in enumerate(kinds):
                 count = spans.rows[-1]
-                found.append(cached.probe(buffer, spans.starts[:count], spans.ends[:count], tag))
+                found.append(finder.probe(buffer, spans.starts[:count], spans.ends[:count], tag))
                 rows.append(spans.rows + size)
                 size += count
-            if len(times) <= interner.size:
-                times = np.zeros(2 * interner.size + 1, np.int32)
+            if len(times) <= finder.interner.size:
+                times = np.zeros(finder.interner.size + 1 + len(times), np.int32)
             indptr = np.empty(last - first + 1, np.int64)
             terms = np.empty(size, np.int32)
             counts = np.empty(size, np.int32)
             tokens.tally(np.concatenate(found), np.array(rows), times, bool(self.binary), indptr, terms, counts)
-            done.append(_CountedChunk(indptr, terms[: indptr[-1]], counts[: indptr[-1]]))
+            done.append(_CountedChunk(first, indptr, terms[: indptr[-1]], counts[: indptr[-1]]))
         return done
 
     def _spans(self, chunk: pa.LargeStringArray) -> tuple[Bytes, list[_Spans]]:
-        roles = _ascii_roles(self.punctuation, self.pretokenized)
-        text, borders = utf8_buffers(chunk)
-        if text[borders[0] : borders[-1]].max(initial=0) >= 128:
-            folded, roles = prepare(chunk, self.punctuation, self.pretokenized)
-            text, borders = utf8_buffers(folded)
+        folded, roles = prepare(chunk, self.punctuation, self.pretokenized)
+        text, borders = utf8_buffers(folded)
         size = int(borders[-1] - borders[0])
         documents = len(borders) - 1
         buffer = np.empty(2 * size + 1 + tokens.BLOCK, np.uint8)
@@ -156,19 +159,23 @@ def _ascii_roles(punctuation: bool, pretokenized: bool) -> Bytes:
 
 def prepare(documents: pa.LargeStringArray, punctuation: bool, pretokenized: bool) -> tuple[pa.LargeStringArray, Bytes]:
     """Return the documents folded beyond ASCII, and a table of roles that covers their code points."""
-    points = list(range(128))
-    beyond = pc.invert(pc.string_is_ascii(documents))
-    if pc.any(beyond).as_py():
-        folded = pa.array([fold(text) for text in documents.filter(beyond).to_pylist()], pa.large_string())
-        documents = pc.replace_with_mask(documents, beyond, folded)
-        text, borders = utf8_buffers(folded)
-        # Only a character of four bytes lies beyond the basic plane.
-        seen = np.zeros(0x110000 if text.max(initial=0) >= 0xF0 else 0x10000, np.bool_)
-        tokens.mark_points(text, borders[0], borders[-1], seen)
-        points += (128 + np.flatnonzero(seen[128:])).tolist()
-    roles = np.zeros(points[-1] + 1, np.uint8)
-    roles[points] = [role_of(point, punctuation, pretokenized) for point in points]
-    return documents, roles
+    ascii_roles = _ascii_roles(punctuation, pretokenized)
+    text, borders = utf8_buffers(documents)
+    text = text[borders[0] : borders[-1]]
+    if text.max(initial=0) < 128:
+        return documents, ascii_roles
+    # Arrow's test for ASCII reads a byte at a time.
+    beyond = pa.array(np.diff(np.flatnonzero(text >= 128).searchsorted(borders - borders[0])) > 0)
+    folded = pa.array([fold(own) for own in documents.filter(beyond).to_pylist()], pa.large_string())
+    text, borders = utf8_buffers(folded)
+    # Only a character of four bytes lies beyond the basic plane.
+    seen = np.zeros(0x110000 if text.max(initial=0) >= 0xF0 else 0x10000, np.bool_)
+    tokens.mark_points(text, borders[0], borders[-1], seen)
+    points = 128 + np.flatnonzero(seen[128:])
+    roles = np.zeros(points.max(initial=127) + 1, np.uint8)
+    roles[:128] = ascii_roles
+    roles[points] = [role_of(point, punctuation, pretokenized) for point in points.tolist()]
+    return pc.replace_with_mask(documents, beyond, folded), roles
 
 
 def hash_terms(bags: Bags, n_buckets: int, n_tags: int, *, binary: bool) -> Bags:

@@ -15,15 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith._base.arrays import Bytes, Codes, Indices
+from oddsmith._base.arrays import Bytes, Codes, Indices, Keys
 from oddsmith._base.errors import LimitError
 from oddsmith._base.records import require, saved
 from oddsmith._data.columns.distinct import utf8_buffers
 from oddsmith._kernels.interning import PADDING, fill_cache, find_cached, probe, rehash
 
 MOST_ENTRIES = 200_000_000
-_MOST_CACHE_LINES = 1 << 15
-"""With two words a line, these fit in the processor's second-level cache."""
+_MOST_GROWING_LINES = 1 << 15
+_MOST_FIXED_LINES = 1 << 17
+"""The sizes of a cache that were fastest on 20 Newsgroups. A line has 16 bytes."""
 _FEW_ENTRIES = 500
 """A dict finds this many in some tens of microseconds, so a first run on a table need not compile the index."""
 
@@ -60,6 +61,17 @@ class Vocabulary:
         index = Interner()
         require(np.array_equal(index.add_all(self), np.arange(len(self))), "a vocabulary repeats an entry")
         return index
+
+    @cached_property
+    def finder(self) -> "TermFinder":
+        """It adds nothing, so threads can share it. Terms are numbered as they were met, so the first are common."""
+        cache = _empty_cache(4 * len(self), _MOST_FIXED_LINES)
+        tags = self.tags[: 2 * len(cache)]
+        text = np.pad(self.data[: self.offsets[len(tags)]], (0, 2 * PADDING))
+        for tag in np.unique(tags)[::-1].tolist():
+            entries = np.flatnonzero(tags == tag)[::-1]
+            fill_cache(cache, text, self.offsets[entries], self.offsets[entries + 1], tag, entries.astype(np.int32))
+        return TermFinder(self._index, cache, add=False)
 
     @cached_property
     def _entries(self) -> list[tuple[int, bytes]]:
@@ -168,20 +180,30 @@ class Interner:
             rehash(old, self._slots)
 
 
-class CachedInterner:
-    """One thread's way into an interner, which is faster on running text."""
+def _empty_cache(wanted: int, most: int) -> Keys:
+    return np.zeros((min(1 << wanted.bit_length(), most), 2), np.uint64)
 
-    def __init__(self, interner: Interner, n_bytes: int, *, add: bool) -> None:
-        self._interner = interner
-        self._add = add
-        self._cache = np.zeros((min(1 << (n_bytes // 16).bit_length(), _MOST_CACHE_LINES), 2), np.uint64)
+
+@dataclass(frozen=True, eq=False)
+class TermFinder:
+    """An interner behind a cache of short terms, which is faster on running text."""
+
+    interner: Interner
+    cache: Keys
+    add: bool
+
+    @classmethod
+    def growing(cls, n_bytes: int) -> "TermFinder":
+        """Return an empty one, for one thread to add the terms of this much text."""
+        return cls(Interner(), _empty_cache(n_bytes // 16, _MOST_GROWING_LINES), add=True)
 
     def probe(self, text: Bytes, starts: Indices, ends: Indices, tag: int) -> Codes:
         """Return the number of each span of `text`, which ends with twice PADDING spare bytes. No span is empty."""
         found = np.empty(len(starts), np.int32)
         misses = np.empty(len(starts), np.int64)
-        misses = misses[: find_cached(self._cache, text, starts, ends, tag, found, misses)]
+        misses = misses[: find_cached(self.cache, text, starts, ends, tag, found, misses)]
         spans = text, starts.take(misses), ends.take(misses)
-        found[misses] = entries = self._interner.probe(*spans, np.full(len(misses), tag, np.int32), add=self._add)
-        fill_cache(self._cache, *spans, tag, entries)
+        found[misses] = entries = self.interner.probe(*spans, np.full(len(misses), tag, np.int32), add=self.add)
+        if self.add:
+            fill_cache(self.cache, *spans, tag, entries)
         return found

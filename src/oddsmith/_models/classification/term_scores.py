@@ -21,12 +21,13 @@ from oddsmith._data.batches import (
     unknown_cells,
     with_values,
 )
-from oddsmith._kernels.bags import add_sparse_product
 from oddsmith._kernels.counting import add_table_rows
 from oddsmith._kernels.gaussian import add_log_density
 from oddsmith._kernels.logistic import add_product
 from oddsmith._kernels.piecewise import add_pieces
 from oddsmith._statistics.moments import ratio
+from oddsmith._statistics.stacked import remembered
+from oddsmith._statistics.terms import TermTable
 from oddsmith.families._density import ExplainableDensity, TermDensity, times
 from oddsmith.scoring._explanation import difference
 from oddsmith.scoring._form import PlainTerm
@@ -41,7 +42,7 @@ from oddsmith.scoring._terms import (
     TableTerm,
     TrendTerm,
 )
-from oddsmith.scoring._text_terms import BagTerm, FoundWords, TfIdfTerm
+from oddsmith.scoring._text_terms import BagTerm, BagView, FoundWords, TfIdfTerm
 from oddsmith.scoring._vector_terms import VectorTerm
 
 
@@ -208,22 +209,32 @@ def _weighted(term: BagTerm, counts: csr_array) -> tuple[list[Floats], Floats]:
     return term.weighted(FoundWords(counts.shape[0], row_of_entry(counts), counts.indices, counts.data))
 
 
+@remembered
+def _gain_table(term: BagTerm, view: BagView) -> TermTable:
+    return TermTable(term.indptr, term.classes, view.gains, len(view.floor))
+
+
+@remembered
+def _presence_table(term: BagTerm) -> TermTable:
+    return TermTable(term.indptr, term.classes, np.ones(len(term.classes)), len(term.offsets))
+
+
 def _add_bags(term: BagTerm, counts: csr_array, out: Floats) -> None:
     [first, *others] = term.views
     is_plain_sum = not others and (first.weights == [1, 0, 0]).all() and term.kept is None and not term.offsets.any()
     if is_plain_sum:
-        amounts = [counts.data]
+        by_view = [counts]
     else:
         amounts, exposure = _weighted(term, counts)
+        by_view = [with_values(counts, amount) for amount in amounts]
         out += with_values(counts, exposure).sum(axis=1)[:, None] * term.offsets
-    for view, amount in zip(term.views, amounts, strict=True):
-        rows = with_values(counts, amount)
-        add_sparse_product(*csr_parts(rows), term.indptr, term.classes, view.gains, out)
+    for view, rows in zip(term.views, by_view, strict=True):
+        _gain_table(term, view).add_product(rows, out)
         out += rows.sum(axis=1)[:, None] * view.floor
         if view.absent.any():
-            present = with_values(rows, np.sign(amount))
+            present = with_values(rows, np.sign(rows.data))
             stored = np.zeros_like(out)
-            add_sparse_product(*csr_parts(present), term.indptr, term.classes, np.ones_like(view.gains), stored)
+            _presence_table(term).add_product(present, stored)
             out += np.where(stored < present.sum(axis=1)[:, None], view.absent, 0.0)
 
 
