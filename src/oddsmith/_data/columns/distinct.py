@@ -119,7 +119,11 @@ def placeholders_of(cells: Cells) -> tuple[str, ...]:
     """Return the words in a sample of a column of numbers or dates, if there are only a few."""
     if not is_string(decoded(cells.values[:0])):
         return ()
-    text = distinct(cells.sample()).for_parsing().text
+    sample = cells.sample()
+    written = decoded(sample.values)
+    if set(written.filter(~matches(written, r"\d")).to_pylist()) <= cells.spelling.missing:
+        return ()
+    text = distinct(sample).for_parsing().text
     is_word = ~matches(text, r"\d")
     return tuple(sorted(pc.unique(text.filter(is_word)).to_pylist())) if are_placeholders(is_word) else ()
 

@@ -63,6 +63,9 @@ def _kind_of_strings(cells: Cells) -> Kind:
         return Kind.CATEGORY
     if _is_flag(column):
         return Kind.FLAG
+    # The patterns below take milliseconds to compile, for each column, and none matches a plain word.
+    if not matches(column.text, r"(?i)\d|inf|∞").any():
+        return _kind_of_words(cells.name, everything)
     if _fits(column, matches(column.text, DATE) & ~matches(column.text, r"^\d+$")):
         return Kind.DATE
     column, _ = strip_units(column)
