@@ -46,6 +46,9 @@ def test_the_probabilities_are_those_of_a_model_that_has_not_learnt_the_group(ro
         own = np.searchsorted(fitted.classes_, np.take(given, test))
         expected = fitted.predict_proba(table.take(test))[np.arange(90), own]
         np.testing.assert_allclose(found["label_probability"].take(test), expected)
+        for i in set(WRONG).intersection(test.tolist()):
+            [explanation] = fitted.explain(table.take([i]), against=given[i])
+            assert found["why_1"][i].as_py().endswith(f"({explanation.shares[0].log_odds:+.2f})")
     assert not hasattr(model, "classes_")
 
 

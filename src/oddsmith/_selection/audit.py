@@ -5,6 +5,7 @@ probability rises, so that probability ranks the rows. Confident learning calls 
 """
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from oddsmith._models.classification.examples import Examples, parse_once, read_
 from oddsmith._models.classification.folds import Split, muted
 from oddsmith._models.naive_bayes.model import NaiveBayes
 from oddsmith._selection.cross_validation import MOST_FOLDS, WHY_NO_FOLDS
-from oddsmith.scoring._explanation import as_reason
+from oddsmith.scoring._explanation import ExplanationOptions, as_reason
 
 _FEWEST_ROWS_FOR_RECALL = 20
 
@@ -178,16 +179,14 @@ def _reasons(verdicts: _Verdicts, examples: Examples, listed: Indices, why: int)
     reasons: dict[int, list[str]] = {}
     disputed = listed[verdicts.is_disputed[listed]] if why else listed[:0]
     classes = examples.labels.target.classes
-    keys = verdicts.fold[disputed].astype(np.int64) * len(classes) + examples.labels.codes[disputed]
     with muted():
-        for key in np.unique(keys).tolist():
-            fold, label = divmod(key, len(classes))
-            rows = disputed[keys == key]
+        for fold in np.unique(verdicts.fold[disputed]).tolist():
+            rows = disputed[verdicts.fold[disputed] == fold]
             model = verdicts.models[fold]
-            against = classes[label] if classes[label] in model._target.classes else None
-            explanations = model.explain(examples.frame.take(rows), against=against)
+            labels = model._target.find(classes)[examples.labels.codes[rows]]
+            options = ExplanationOptions(None, labels, why, only_favourable=True)
+            explanations = chain.from_iterable(model._explained(examples.frame.take(rows), options))
             for row, explanation in zip(rows.tolist(), explanations, strict=True):
-                favourable = [share for share in explanation.shares if share.log_odds > 0]
-                reasons[row] = [as_reason(share, model._schema) for share in favourable[:why]]
+                reasons[row] = [as_reason(share, model._schema) for share in explanation.shares]
     padded = [[*reasons.get(row, ()), *[None] * why] for row in listed.tolist()]
     return {f"why_{rank + 1}": pa.array([own[rank] for own in padded], pa.large_string()) for rank in range(why)}

@@ -82,8 +82,10 @@ class ExplanationOptions:
     """The checked options of `explain`, with the classes as numbers."""
 
     toward: int | None
-    against: int | None
+    against: int | Codes | None
+    """One class, or one for each row. None and -1 stand for a row's runner-up."""
     top: int | None
+    only_favourable: bool
 
     @classmethod
     def of(cls, target: Target, toward: Label | None, against: Label | None, top: int | None) -> Self:
@@ -91,7 +93,7 @@ class ExplanationOptions:
         second = _class_number(target, against)
         if first is not None and first == second:
             raise OptionError(f"the class {quote(toward)} cannot be compared with itself; name another to compare with")
-        return cls(first, second, None if top is None else whole("top", top))
+        return cls(first, second, None if top is None else whole("top", top), first is not None)
 
 
 class RowContrasts(NamedTuple):
@@ -138,7 +140,8 @@ class Explainer:
             scores[~possible] = np.log(self.prior)
         best = scores.argmax(axis=1).astype(np.int32)
         first = best if options.toward is None else np.full_like(best, options.toward)
-        second = _runners_up(scores, first) if options.against is None else np.full_like(best, options.against)
+        named = np.broadcast_to(-1 if options.against is None else options.against, self.parsed.n_rows)[rows]
+        second = np.where(named < 0, _runners_up(scores, first), named).astype(np.int32)
         probability = 1 / np.exp(scores - scores[each, best, None]).sum(axis=1)
         log_odds = difference(scores[each, first], scores[each, second])
         prior = np.where(possible, difference(self.bias[first], self.bias[second]), log_odds)
@@ -146,7 +149,7 @@ class Explainer:
         owners, _, values, _ = contrasts
         order = np.lexsort((-np.minimum(np.abs(values), 1e290).round(_TIE_DIGITS), owners))
         order = order[(np.abs(values[order]) > _NOISE) & possible[owners[order]]]
-        shown = np.ones(len(order), bool) if options.toward is None else values[order] > 0
+        shown = values[order] > 0 if options.only_favourable else np.ones(len(order), bool)
         if options.top is not None:
             candidates = owners[order[shown]]
             shown[shown.copy()] = np.arange(len(candidates)) - np.searchsorted(candidates, candidates) < options.top
@@ -178,8 +181,11 @@ class Explainer:
         columns = contrasts.features[chosen]
         texts = np.empty(len(chosen), object)
         is_word = columns >= len(names)
-        for column in set(columns[~is_word].tolist()):
-            texts[columns == column] = self._cells(column, rows[columns == column])
+        order = np.argsort(columns, kind="stable")
+        borders = np.searchsorted(columns[order], np.arange(len(names) + 1))
+        for column in np.flatnonzero(np.diff(borders)).tolist():
+            own = order[borders[column] : borders[column + 1]]
+            texts[own] = self._cells(column, rows[own])
         words = [contrasts.words[word] for word in (columns[is_word] - len(names)).tolist()]
         columns[is_word] = [column for column, _ in words]
         texts[is_word] = [spelling for _, spelling in words]
