@@ -10,7 +10,8 @@ import pytest
 from scipy import stats
 
 import oddsmith as od
-from oddsmith._models.network.gaussian import inference
+from oddsmith._models.network.gaussian import inference, scores
+from oddsmith._models.network.gaussian.cpd import MixedRows
 
 EDGES = [("g", "h"), ("g", "x"), ("x", "y"), ("h", "y"), ("g", "y"), ("x", "z"), ("y", "z")]
 NUMBERS = ["x", "y", "z"]
@@ -124,6 +125,18 @@ def test_marks_gives_the_published_graph_and_least_squares(data):
     line = stats.linregress(marks.ALG, marks.STAT)
     assert net.query("STAT", {"ALG": 70})["mean"] == pytest.approx(line.intercept + 70 * line.slope)
     assert net.information_gain("STAT")["ALG"] == pytest.approx(-math.log2(1 - line.rvalue**2) / 2)
+
+
+@pytest.mark.parametrize("parents", [(), (1, 2), (1, 51)])
+def test_the_gains_in_a_wide_table_are_differences_of_scores(parents):
+    rng = np.random.default_rng(0)
+    sizes = (1,) * 50 + (2, 3, 3, 3, 9)
+    cells = rng.integers(np.minimum(sizes, 8), size=(300, 55)).astype(np.int32)
+    numbers = {j: rng.normal(cells[:, 52], j + 1) for j in range(50)}
+    scorer = scores.GaussianScorer(MixedRows(cells, numbers, rng.uniform(0.5, 2, 300), sizes), "bic")
+    gains = scorer.gains(0, parents, np.ones(55, bool))
+    expected = [scorer.score(0, tuple(sorted({*parents} ^ {j}))) - scorer.score(0, parents) for j in range(1, 55)]
+    np.testing.assert_allclose(gains[1:], expected, atol=1e-6)
 
 
 def test_sachs_by_hill_climbing_and_by_tabu_search(data):

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from oddsmith._base.arrays import Codes, Flags, Floats, Indices
+from oddsmith._base.arrays import Codes, Flags, Floats, Indices, read_only
 from oddsmith._base.errors import DataError, quote, warn
 from oddsmith._base.records import require, saved
 from oddsmith._data.events import NumericVariable, Variable
+from oddsmith._kernels.covariance import add_scatter
 from oddsmith._models.network.cpd import CPD, configurations
-from oddsmith._statistics.joint_moments import Scatter
+from oddsmith._statistics.joint_moments import Scatter, mirrored
 from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.regression import RegressionMoments, RegressionRows
 from oddsmith.families._linear_gaussian import LinearGaussian, LinearGaussianDensity
@@ -114,6 +115,22 @@ class MixedRows:
         values = np.column_stack([self.numbers[j] for j in numbers])
         return RegressionMoments.of(RegressionRows(values, ("",) * (len(numbers) - 1)), membership)
 
+    def scatter_with_each(self, numbers: Sequence[int], categories: Sequence[int], extras: Sequence[int]) -> Scatter:
+        """Return the (configurations, extras) scatters of complete rows, as each extra category joins the others.
+
+        The extras have one number of states.
+        """
+        sizes = [self.sizes[j] for j in categories]
+        n_states = self.sizes[extras[0]]
+        shared = configurations([self.cells[:, j] for j in categories], sizes, len(self.weights))
+        groups = (n_states * shared[:, None] + self.cells[:, list(extras)]) * len(extras) + np.arange(len(extras))
+        shape = math.prod(sizes) * n_states, len(extras), len(numbers), len(numbers)
+        weight, mean, products = (np.zeros((shape[0] * shape[1], *shape[2:end])) for end in (2, 3, 4))
+        values = read_only(np.column_stack([self.numbers[j] for j in numbers]))
+        weights = self.weights[:, None].repeat(len(extras), axis=1)
+        add_scatter(values, groups.astype(np.int32, order="C"), weights, weight, mean, products)
+        return Scatter(weight.reshape(shape[:2]), mean.reshape(shape[:3]), mirrored(products).reshape(shape))
+
 
 def with_pseudo_row(sets: Scatter) -> Scatter:
     """Give each configuration one more row's worth of the scatter within configurations, about its own mean.
@@ -122,8 +139,8 @@ def with_pseudo_row(sets: Scatter) -> Scatter:
     scatter of all rows would not do, since it includes the distances between the configurations.
     """
     occurs = sets.weight > 0
-    within = sets.products.sum(axis=0) / sets.weight.sum()
-    return Scatter(sets.weight + occurs, sets.mean, sets.products + occurs[:, None, None] * within)
+    within = sets.products.sum(axis=0) / sets.weight.sum(axis=0)[..., None, None]
+    return Scatter(sets.weight + occurs, sets.mean, sets.products + occurs[..., None, None] * within)
 
 
 def _regressions(sets: Scatter) -> LinearGaussianDensity:

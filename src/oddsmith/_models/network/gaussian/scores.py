@@ -10,9 +10,10 @@ import numpy as np
 
 from oddsmith._algorithms.structure_search import MOST_SEARCHED_CELLS, Parents, StructureScorer, penalty_per_parameter
 from oddsmith._base.arrays import Flags, Floats
+from oddsmith._base.threads import blocks
 from oddsmith._models.network.gaussian.cpd import MixedRows, with_pseudo_row
 from oddsmith._statistics.contingency import Contingency
-from oddsmith._statistics.joint_moments import MOST_PRODUCTS, diagonal
+from oddsmith._statistics.joint_moments import MOST_PRODUCTS, Scatter, diagonal
 
 _RIDGE = 1e-10
 """Added to each standardised variance, so that a column that others determine can still be a parent."""
@@ -21,6 +22,7 @@ _LEAST_VARIANCE = 100 * _RIDGE
 _ROWS_A_PARAMETER = 2
 """With fewer, a regression can come near to interpolating the rows, which BIC would reward without limit."""
 _CACHED_CELLS = 1 << 24
+_BLOCK_CELLS = 1 << 19
 _FEW_NUMBERS = 40
 """Up to this many, their whole scatter costs little more than one family's, and it then serves every family."""
 
@@ -35,7 +37,10 @@ class GaussianScorer:
         self._penalty = penalty_per_parameter(criterion, self.total)
         self._numeric = list(rows.numbers)
         self._place = {j: k for k, j in enumerate(self._numeric)}
-        self._categorical = [j for j, size in enumerate(rows.sizes) if j not in rows.numbers and size > 1]
+        self._categories_by_size: dict[int, list[int]] = {}
+        for j, size in enumerate(rows.sizes):
+            if j not in rows.numbers and size > 1:
+                self._categories_by_size.setdefault(size, []).append(j)
         variances = diagonal(rows.moments(self._numeric, ()).sets.products)[0] / self.total
         self._varies = variances > 0
         self._units = np.sqrt(np.where(self._varies, variances, 1.0))
@@ -72,9 +77,12 @@ class GaussianScorer:
         numbers, categories = self._split(parents)
         if not self._varies[self._place[child]]:
             return scores
-        for j in self._categorical:
-            if j in parents or self._has_room(len(numbers), (*categories, j)):
-                scores[j] = self.score(child, tuple(sorted({*parents} ^ {j})))
+        for j in categories:
+            scores[j] = self.score(child, tuple(p for p in parents if p != j))
+        for alike in self._categories_by_size.values():
+            extras = [j for j in alike if j not in parents]
+            if extras and self._has_room(len(numbers), (*categories, extras[0])):
+                scores[extras] = self._scores_with_each(child, parents, extras)
         weights, covariances = self._of_all_numbers(categories)
         y = self._place[child]
         x = np.array([self._place[j] for j in numbers], np.int64)
@@ -89,6 +97,20 @@ class GaussianScorer:
         slopes = (inverse_root * explained[:, :, y, None]).sum(axis=1)
         after_removing = left[:, y, None] + slopes**2 / (inverse_root**2).sum(axis=1)
         scores[list(numbers)] = self._penalised(child, weights, after_removing, len(numbers) - 1, categories)
+        return scores
+
+    def _scores_with_each(self, child: int, parents: Parents, extras: list[int]) -> list[float]:
+        """Return the score as each of some categories, which have one number of states, joins the parents."""
+        if len(self._numeric) <= _FEW_NUMBERS:
+            return [self.score(child, tuple(sorted((*parents, j)))) for j in extras]
+        numbers, categories = self._split(parents)
+        family = [*numbers, child]
+        widened = *categories, extras[0]
+        scores = []
+        for part in blocks(len(extras), _BLOCK_CELLS // (len(self._rows.weights) * len(family))):
+            sets = self._rows.scatter_with_each(family, categories, extras[part])
+            variances = np.linalg.cholesky(self._standardised(sets, family))[..., -1, -1] ** 2
+            scores += self._penalised(child, sets.weight, variances, len(numbers), widened).tolist()
         return scores
 
     def _split(self, parents: Parents) -> tuple[Parents, Parents]:
@@ -110,16 +132,19 @@ class GaussianScorer:
         return self._scatters[categories]
 
     def _covariances(self, numbers: list[int], categories: Parents) -> tuple[Floats, Floats]:
-        """Return the weight of each configuration that occurs, and its covariance of the standardised numbers."""
+        """Return the (c, 1) weights of the configurations that occur, and their covariances of standardised numbers."""
         sets = self._rows.moments(numbers, categories).sets
         sets = sets[sets.weight > 0]
+        return sets.weight[:, None], self._standardised(sets, numbers)
+
+    def _standardised(self, sets: Scatter, numbers: list[int]) -> Floats:
         smoothed = with_pseudo_row(sets)
         units = self._units[[self._place[j] for j in numbers]]
-        covariances = smoothed.products / smoothed.weight[:, None, None] / units / units[:, None]
-        return sets.weight, covariances + _RIDGE * np.eye(len(numbers))
+        covariances = smoothed.products / np.maximum(smoothed.weight, 1.0)[..., None, None] / units / units[:, None]
+        return covariances + _RIDGE * np.eye(len(numbers))
 
     def _penalised(self, child: int, weights: Floats, variances: Floats, n_numbers: int, categories: Parents) -> Floats:
         """Return the score of each column of (configurations, m) standardised residual variances."""
         constant = self.total * (math.log(2 * math.pi * math.e) / 2 + math.log(self._units[self._place[child]]))
         penalty = self._penalty * self._n_configurations(categories) * (n_numbers + 2)
-        return -weights @ np.log(np.maximum(variances, _LEAST_VARIANCE)) / 2 - constant - penalty
+        return -(weights * np.log(np.maximum(variances, _LEAST_VARIANCE))).sum(axis=0) / 2 - constant - penalty
