@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 from scipy.sparse import csr_array
 from scipy.special import expit, log_softmax
 from sklearn.metrics import log_loss
 
 import oddsmith as od
 from oddsmith import families as f
-from oddsmith._algorithms.stacking import Stacking
+from oddsmith._algorithms.stacking import Stacking, _non_negative_minimum
 
 
 def test_correlated_columns_get_their_true_probabilities():
@@ -99,6 +99,15 @@ def test_a_handful_of_rows_gives_the_obvious_answer_without_certainty(X, new):
         model = od.NaiveBayes().fit(X[:size], list("abab")[:size])
         assert list(model.predict(new)) == ["a", "b"]
         assert model.predict_proba(new).max() < 0.99
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_many_weights_are_bounded_as_scipy_bounds_them(sign):
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(400, 200)) + rng.normal(size=(400, 1))
+    target = rng.normal(size=400) + sign * design.sum(axis=1) / 20
+    found = _non_negative_minimum(design.T @ design, -design.T @ target, np.zeros(200))
+    np.testing.assert_allclose(found, nnls(design, target)[0], atol=1e-9)
 
 
 def test_the_solver_reaches_the_minimum_that_scipy_finds():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cholesky, solve, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, cholesky, solve, solve_triangular
 from scipy.optimize import nnls
 
 from oddsmith._base.arrays import Codes, Floats
@@ -25,6 +25,8 @@ _FIRST_SHARES = (0.1, 0.3, 1.0)
 """Of the prior mean, tried as starts."""
 _NEAR = 1e-4
 """After a step that gains less than this share of the loss, the Hessian has hardly changed and is used again."""
+_MANY_WEIGHTS = 150
+_MOST_PIVOTS = 20
 _NEGLIGIBLE = 1e-4
 """The Hessian leaves out a row's classes that are less likely. The gradient is exact, and so is the minimum."""
 
@@ -178,7 +180,27 @@ class Stacking:
         curvature = hessian[:n, :n] - hessian[:n, n:] @ eliminated[:, :n]
         slope = gradient[:n] - hessian[:n, n:] @ eliminated[:, n]
         scale = np.sqrt(np.diag(hessian)[:n])
-        root = cholesky(curvature / np.outer(scale, scale) + 1e-10 * np.eye(n))
-        target = root @ (point[:n] * scale) - solve_triangular(root, slope / scale, trans="T")
-        step = nnls(root, target, maxiter=100 * n)[0] / scale - point[:n]
+        curvature = curvature / np.outer(scale, scale) + 1e-10 * np.eye(n)
+        step = _non_negative_minimum(curvature, slope / scale, point[:n] * scale) / scale - point[:n]
         return np.concatenate([step, -eliminated[:, n] - eliminated[:, :n] @ step])
+
+
+def _non_negative_minimum(curvature: Floats, slope: Floats, start: Floats) -> Floats:
+    """Return the x >= 0 that minimises a quadratic with this curvature, and with this slope at `start`.
+
+    Lawson and Hanson's method frees one weight at a time, which is slow for many. Block principal pivoting frees or
+    bounds all the wrong ones at once, and needs a few solves, though in rare cases it cycles.
+    """
+    if len(start) >= _MANY_WEIGHTS:
+        pull = curvature @ start - slope
+        is_free = start > slope
+        for _ in range(_MOST_PIVOTS):
+            found = np.zeros(len(start))
+            found[is_free] = cho_solve(cho_factor(curvature[np.ix_(is_free, is_free)]), pull[is_free])
+            is_wrong = np.where(is_free, found < 0, curvature @ found < pull)
+            if not is_wrong.any():
+                return found
+            is_free ^= is_wrong
+    root = cholesky(curvature)
+    target = root @ start - solve_triangular(root, slope, trans="T")
+    return np.asarray(nnls(root, target, maxiter=100 * len(start))[0])
