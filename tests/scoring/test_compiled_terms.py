@@ -16,6 +16,8 @@ from oddsmith import families as f
 from oddsmith._io.archive.codec import decode
 from oddsmith._io.archive.container import open_model
 from oddsmith.scoring._form import ScoringForm
+from oddsmith.scoring._readers import NumberReader
+from oddsmith.scoring._terms import TrendTerm
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
 
@@ -139,3 +141,15 @@ def test_an_update_compiles_nothing():
     model.predict(X)
     assert "additive" in vars(model._fitted)
     assert "additive" not in vars(model.partial_fit(X[:5], y[:5])._fitted)
+
+
+@pytest.mark.parametrize("n_classes", [3, 600])
+def test_a_trend_follows_its_formula_for_few_classes_and_for_many(n_classes):
+    rng = np.random.default_rng(0)
+    shares, means, curvatures, peaks = rng.random((4, 2, n_classes))
+    term = TrendTerm(NumberReader(np.arange(2)), *np.full((4, 2), 2.0), shares, means, curvatures, peaks)
+    x = rng.normal(size=(5, 2, 1))
+    behind = 2 / (1 + ((x - 2) * 2) ** 2)
+    chances = softmax(peaks - curvatures * (x - means) ** 2, axis=2)
+    expected = 2 * np.log((behind * chances + 0.5) / (behind * shares + 0.5))
+    np.testing.assert_allclose(term.by_column(x[:, :, 0]), expected, atol=1e-12)

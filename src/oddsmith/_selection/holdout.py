@@ -37,6 +37,7 @@ from oddsmith._statistics.base import pick_groups
 ENOUGH_TEST_ROWS = 10_000
 """Folds stop once this many rows have been tested: accuracy is then known to within a point."""
 
+_BLOCK_SCORES = 1 << 22
 _SMALL_BYTES = 16 << 20
 """Of the rows, times the classes. A smaller fit uses threads poorly and needs little memory, so folds run at once."""
 
@@ -171,7 +172,7 @@ def _by_forgetting(model: Any, test: Examples) -> HeldOutOutcomes:
         prior = rest.class_counts_ / rest.class_counts_.sum()
         positive = _positive_among(model, rest._target)
         parts = []
-        for part in blocks(test.n_rows, (1 << 24) // len(rest.classes_)):
+        for part in blocks(test.n_rows, _BLOCK_SCORES // len(rest.classes_)):
             probabilities = rest.predict_proba(test.frame.take(np.arange(part.start, part.stop)))
             parts.append(_Tested.of(probabilities, prior, truth[part], test.weights[part], positive))
     return HeldOutOutcomes.of(model, parts, 1, test, test.n_rows)
@@ -185,7 +186,7 @@ def _test(model: Classifier[Any], examples: Examples, split: Split, truth: Codes
     positive = _positive_among(model, target)
     sources = np.full(len(target.classes), -1)
     sources[target.find(fitted._target.classes)] = np.arange(len(fitted._target.classes))
-    for part in blocks(len(split.test), (1 << 24) // len(target.classes)):
+    for part in blocks(len(split.test), _BLOCK_SCORES // len(target.classes)):
         rows = split.test[part]
         probabilities = pick_groups(fitted.predict_proba(examples.frame.take(rows)), sources, 1)
         yield _Tested.of(probabilities, totals / totals.sum(), truth[part], examples.weights[rows], positive)

@@ -14,7 +14,7 @@ A score of -inf says that a class is impossible. Only a model without a prior (a
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from oddsmith.scoring._readers import BinReader, CountReader, LabelReader, Numbe
 PRIOR_ROWS = 0.5
 """Jeffreys' prior for a Poisson count."""
 LEAST_LOG_CHANCE = -100.0
+_MANY_CLASSES = 500
 _MOST_LISTED_CELLS = 1 << 16
 STIRLING_SHIFT = 10
 """From here on, three terms of Stirling's series give ln Gamma to 1e-10."""
@@ -240,11 +241,16 @@ class TrendTerm(_OneReader[NumberReader]):
         """The places of the columns that have a weight."""
         return np.flatnonzero(self.weights)
 
+    @property
+    def _order(self) -> Literal["C", "F"]:
+        """The layout of a (K, used, n) array in which the longer axis, of the rows or of the classes, is contiguous."""
+        return "F" if self.means.shape[1] >= _MANY_CLASSES else "C"
+
     @cached_property
     def _parameters(self) -> list[Floats]:
-        """Those of the used columns, as (K or 1, used, 1), so that the long axis of the rows comes last."""
+        """Those of the used columns, as (K or 1, used, 1)."""
         parts = self.rows, self.centres, self.scales, self.shares, self.means, self.curvatures, self.peaks
-        return [np.atleast_2d(part[self.used].T)[:, :, None].copy() for part in parts]
+        return [np.atleast_2d(part[self.used].T)[:, :, None].copy(self._order) for part in parts]
 
     def evidence(self, values: Floats) -> Floats:
         """Return the (K, used, n) scores before their weights. One large array is changed in place, for speed."""
@@ -253,7 +259,7 @@ class TrendTerm(_OneReader[NumberReader]):
         is_missing = np.isnan(x)
         np.copyto(x, centres[0], where=is_missing)
         behind = rows * ~is_missing / (1 + ((x - centres) * scales) ** 2)
-        work = x - means
+        work = np.subtract(x, means, order=self._order)
         work *= work
         work *= -curvatures
         work += peaks
@@ -261,7 +267,9 @@ class TrendTerm(_OneReader[NumberReader]):
         np.exp(np.maximum(work, LEAST_LOG_CHANCE, out=work), out=work)
         work *= behind / work.sum(axis=0)
         work += PRIOR_ROWS
-        work /= shares * behind + PRIOR_ROWS
+        expected = np.multiply(shares, behind, order=self._order)
+        expected += PRIOR_ROWS
+        work /= expected
         return np.log(work, out=work)
 
     def by_column(self, values: Floats) -> Floats:
