@@ -335,6 +335,9 @@ def assign_screened(
     best, second = np.empty(size, np.float32), np.empty(size, np.float32)
     nearest = np.empty(size, np.int32)
     doubtful = np.empty((size, width))
+    # Unlike NumPy's arrays, those made here are aligned to a register.
+    centres = centres.copy()
+    totals = np.zeros(sums.shape)
     common = np.zeros(len(centres))
     no_weights, no_rest, no_sums = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
     for first in range(0, len(values), _SCREENED_ROWS):
@@ -386,7 +389,7 @@ def assign_screened(
             for j in range(0, width, _LINE):
                 prefetch(values, (row + size) * width + j)
             cells, own = advance(address(values), row * width), advance(address(centres), labels[row] * width)
-            own_sums = advance(address(sums), 3 * labels[row] * width)
+            own_sums = advance(address(totals), 3 * labels[row] * width)
             # Only a complete row has a clearance.
             if clearances[row] > 0:
                 _add_complete_row(cells, width, weights[row], own, own_sums)
@@ -395,7 +398,9 @@ def assign_screened(
                 _add_row(cells, width, weights[row], own, own_sums)
     for k in range(len(centres)):
         for j in range(width):
-            sums[k, 0, j] += common[k]
+            totals[k, 0, j] += common[k]
+            for moment in range(3):
+                sums[k, moment, j] += totals[k, moment, j]
 
 
 @vector_kernel
