@@ -24,6 +24,7 @@ from oddsmith.families import Binned, Family
 
 _BLOCK_WORK = 1 << 21
 """The multiplications that repay handing a block to a thread."""
+_CENTRED_CELLS = 1 << 16
 _EXPANDED_CELLS = 1 << 19
 _MOST_STORED_CELLS = 1 << 24
 
@@ -168,18 +169,16 @@ class DesignMatrix:
                 range(count),
             )
 
-    def _centred(self, rows: slice) -> Floats:
-        block = np.ones((rows.stop - rows.start, self.n_dense))
-        np.subtract(self.dense[rows], self.centres, out=block[:, 1:])
+    def _centred(self, rows: slice | Indices) -> Floats:
+        dense = self.dense[rows]
+        block = np.ones((len(dense), self.n_dense))
+        np.subtract(dense, self.centres, out=block[:, 1:])
         return block
-
-    def _dense_blocks(self, rows: slice) -> list[slice]:
-        parts = blocks(rows.stop - rows.start, max(256, (1 << 16) // self.n_dense))
-        return [slice(rows.start + part.start, rows.start + part.stop) for part in parts]
 
     def diagonal(self, row_weights: Floats) -> Floats:
         """Return the diagonal of `gram`."""
-        dense = sum(row_weights[rows] @ self._centred(rows) ** 2 for rows in self._dense_blocks(slice(0, self.n_rows)))
+        parts = blocks(self.n_rows, max(256, _CENTRED_CELLS // self.n_dense))
+        dense = sum(row_weights[rows] @ self._centred(rows) ** 2 for rows in parts)
         return np.append(dense, row_weights @ self.squares)
 
     def gram(self, row_weights: Floats, *, dense_only: bool = False) -> Floats:
@@ -189,7 +188,10 @@ class DesignMatrix:
 
         def share(all_rows: slice) -> Floats:
             half = np.zeros((size, size))
-            for rows in self._dense_blocks(all_rows):
+            counted = all_rows.start + np.flatnonzero(row_weights[all_rows])
+            # With fewer rows than features, adding a block's product would cost as much as making it.
+            for part in blocks(len(counted), max(2 * head, _CENTRED_CELLS // head)) if len(counted) else ():
+                rows = counted[part]
                 block = self._centred(rows)
                 roots = np.sqrt(row_weights[rows, None])
                 block *= roots

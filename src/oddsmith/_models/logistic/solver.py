@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from oddsmith._algorithms.lbfgs import Minimum, Stop, minimise
 from oddsmith._base.arrays import Codes, Floats
 from oddsmith._base.resuming import Loop
+from oddsmith._base.threads import blocks
 from oddsmith._data.batches import with_values
 from oddsmith._kernels.dual import sweep
 from oddsmith._kernels.logistic import add_ridge
@@ -30,6 +31,7 @@ _FEWEST_FEATURES = 500
 _INTERCEPT_SHARE = 0.05
 """The intercept's variance within one sweep, as a share of that of a row's score."""
 _MOST_WHITENED = 1000
+_PANEL = 128
 _FEWEST_SHARED = 100
 """With fewer dense features, whitening costs less than the iterations that a borrowed whitening would add."""
 _GRAM_PASSES = 30
@@ -254,6 +256,18 @@ class Preconditioner:
 
     units: Floats
     whitening: Floats
+    """Upper triangular. Its products are taken in panels, which skip most of the zeros."""
+
+    def whiten(self, coordinates: Floats) -> None:
+        """Multiply the first coordinates by `whitening`, in place."""
+        size = len(self.whitening)
+        for rows in blocks(size, _PANEL):
+            coordinates[rows] = self.whitening[rows, rows.start :] @ coordinates[rows.start : size]
+
+    def whiten_gradient(self, gradient: Floats) -> None:
+        """Multiply the first rows by the transpose of `whitening`, in place."""
+        for rows in reversed(blocks(len(self.whitening), _PANEL)):
+            gradient[rows] = self.whitening[: rows.stop, rows].T @ gradient[: rows.stop]
 
 
 def _curvature(weights: Floats, n_classes: int, size: int, rows: EncodedRows) -> Floats:
@@ -326,13 +340,11 @@ def _descend(
     max_iter: int,
 ) -> tuple[Floats, Minimum]:
     units = preconditioner.units[:, None]
-    whitening = preconditioner.whitening
-    size = len(preconditioner.whitening)
 
     def to_weights(flat: Floats) -> Floats:
-        coordinates = flat.reshape(weights.shape)
-        moved = coordinates * units
-        moved[:size] = (whitening @ coordinates[:size]) * units[:size]
+        moved = flat.reshape(weights.shape).copy()
+        preconditioner.whiten(moved)
+        moved *= units
         return moved if problem.l1 else np.add(moved, weights, out=moved)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
@@ -341,7 +353,7 @@ def _descend(
         if lagrangian is not None:
             loss += lagrangian.add(trial, gradient)
         loss += add_ridge(trial, problem.l2_strengths, preconditioner.units, gradient)
-        gradient[:size] = whitening.T @ gradient[:size]
+        preconditioner.whiten_gradient(gradient)
         return loss, gradient.reshape(-1)
 
     start = ratio(weights, units).reshape(-1) if problem.l1 else np.zeros(weights.size)

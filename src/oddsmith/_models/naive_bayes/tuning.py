@@ -229,9 +229,17 @@ def _with_corrections(problem: Stacking, scores: Sequence[Floats]) -> Stacking:
     """Add (n, K) scores, such as those of pairs, whose weights are expected to be 0."""
     if not scores:
         return problem
+    n_groups, n_rows, width = problem.scores.shape
+    joined = np.empty((n_groups, n_rows, width + len(scores)))
+
+    def fill(rows: slice) -> None:
+        joined[:, rows, :width] = problem.scores[:, rows]
+        joined[:, rows, width:] = np.array([each[rows] for each in scores]).T
+
+    map_ordered(fill, blocks(n_rows, (1 << 20) // (n_groups * joined.shape[2])))
     return replace(
         problem,
-        scores=np.concatenate([problem.scores, *(each.T[:, :, None] for each in scores)], axis=2),
+        scores=joined,
         prior_mean=np.append(problem.prior_mean, np.zeros(len(scores))),
         prior_precision=block_diag(problem.prior_precision, _CORRECTION_PRECISION * np.eye(len(scores))),
     )
