@@ -4,6 +4,7 @@ import numpy as np
 
 from oddsmith._base.arrays import Codes, Floats
 from oddsmith._kernels.compiler import kernel
+from oddsmith._kernels.simd import SIMD_WIDTH, add, address, broadcast, horizontal_sum, load, multiply, multiply_add
 
 
 @kernel
@@ -13,7 +14,7 @@ def pair_gain(
     labels: Codes,
     weights: Floats,
     left_out: Floats,
-    probabilities: Floats,
+    wrong: Floats,
     prior: float,
     counts: Floats,
     rows: Floats,
@@ -23,14 +24,19 @@ def pair_gain(
     """Return the fall in log loss that one Newton step on the pair's leave-one-out score would bring.
 
     The score is ln((count + prior) / (expected + prior)). `counts` (A, B, K) and its three margins come zeroed.
+    `wrong` holds each row's probabilities, with 0 for its own class, and padded with zeros to a multiple of four.
     """
     n_groups = len(totals)
+    width = wrong.shape[1]
     for i in range(len(labels)):
-        counts[first[i], second[i], labels[i]] += weights[i]
-        rows[first[i], labels[i]] += weights[i]
-        columns[second[i], labels[i]] += weights[i]
-        totals[labels[i]] += weights[i]
-    table = np.empty(counts.shape)
+        counts[np.uint32(first[i]), np.uint32(second[i]), np.uint32(labels[i])] += weights[i]
+    for a in range(counts.shape[0]):
+        for b in range(counts.shape[1]):
+            for k in range(n_groups):
+                rows[a, k] += counts[a, b, k]
+                columns[b, k] += counts[a, b, k]
+                totals[k] += counts[a, b, k]
+    table = np.zeros((counts.shape[0], counts.shape[1], width))
     for a in range(counts.shape[0]):
         for b in range(counts.shape[1]):
             for k in range(n_groups):
@@ -42,23 +48,25 @@ def pair_gain(
     slope = 0.0
     curvature = 1e-9
     for i in range(len(labels)):
-        a = first[i]
-        b = second[i]
-        own = labels[i]
+        a = np.uint32(first[i])
+        b = np.uint32(second[i])
+        own = np.uint32(labels[i])
         taken = left_out[i]
         if taken != last_taken[a, b, own]:
             expected = (rows[a, own] - taken) * (columns[b, own] - taken) / max(totals[own] - taken, 1e-9)
             last_score[a, b, own] = np.log((counts[a, b, own] - taken + prior) / (expected + prior))
             last_taken[a, b, own] = taken
-        held_out = last_score[a, b, own]
-        mean = 0.0
-        square = 0.0
-        for k in range(n_groups):
-            gap = 0.0 if k == own else table[a, b, k] - held_out
-            mean += probabilities[i, k] * gap
-            square += probabilities[i, k] * gap * gap
+        less_own = broadcast(-last_score[a, b, own])
+        cell = (first[i] * table.shape[1] + second[i]) * width
+        means = squares = broadcast(0.0)
+        for k in range(0, width, SIMD_WIDTH):
+            gaps = add(load(address(table), cell + k), less_own)
+            weighted = multiply(load(address(wrong), i * width + k), gaps)
+            means = add(means, weighted)
+            squares = multiply_add(weighted, gaps, squares)
+        mean = horizontal_sum(means)
         slope -= weights[i] * mean
-        curvature += weights[i] * (square - mean * mean)
+        curvature += weights[i] * (horizontal_sum(squares) - mean * mean)
     # A weight above 1 would say more than the counts do, so the step stops there.
     step = min(max(slope, 0.0) / curvature, 1.0)
     return step * (slope - step * curvature / 2)

@@ -24,6 +24,7 @@ from oddsmith._data.names import loose
 from oddsmith._data.schema import Schema
 from oddsmith._data.text.vocabulary import Vocabulary
 from oddsmith._kernels.pairs import pair_gain
+from oddsmith._kernels.simd import SIMD_WIDTH
 from oddsmith._models.product import Product
 from oddsmith._statistics.base import ROUNDING, Statistics
 from oddsmith._statistics.histograms import Histograms
@@ -203,6 +204,9 @@ class PairSearch:
         weights = self._membership.weights.copy()
         n_groups = probabilities.shape[1]
         left_out = self._membership.left_out
+        wrong = np.zeros((len(labels), n_groups + -n_groups % SIMD_WIDTH))
+        wrong[:, :n_groups] = probabilities
+        wrong[np.arange(len(labels)), labels] = 0.0
 
         def gain(first: _DiscreteColumn, second: _DiscreteColumn) -> float:
             rows = np.zeros((first.size, n_groups))
@@ -215,7 +219,7 @@ class PairSearch:
                 labels,
                 weights,
                 left_out,
-                probabilities,
+                wrong,
                 PSEUDOCOUNT,
                 counts,
                 rows,
