@@ -171,7 +171,8 @@ class DesignMatrix:
 
     def _centred(self, rows: slice | Indices) -> Floats:
         dense = self.dense[rows]
-        block = np.ones((len(dense), self.n_dense))
+        block = np.empty((len(dense), self.n_dense))
+        block[:, 0] = 1.0
         np.subtract(dense, self.centres, out=block[:, 1:])
         return block
 

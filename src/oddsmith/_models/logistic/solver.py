@@ -299,6 +299,16 @@ def _sampled(problem: LogisticProblem) -> LogisticProblem:
     return problem.over(Whole(EncodedRows(part, in_memory.labels[rows], row_weights * stride)))
 
 
+def _triangular_inverse(upper: Floats) -> Floats:
+    """Invert by halves, since SciPy's LAPACK holds the GIL, and would keep the other folds waiting."""
+    if len(upper) <= _PANEL:
+        return np.asarray(lapack.dtrtri(upper)[0])
+    half = len(upper) // 2
+    first = _triangular_inverse(upper[:half, :half])
+    second = _triangular_inverse(upper[half:, half:])
+    return np.block([[first, -first @ upper[:half, half:] @ second], [np.zeros((len(second), half)), second]])
+
+
 def _preconditioner(problem: LogisticProblem, weights: Floats) -> Preconditioner:
     problem_size = problem.size
     n_coefficients = problem.n_coefficients
@@ -313,8 +323,10 @@ def _preconditioner(problem: LogisticProblem, weights: Floats) -> Preconditioner
     if len(gram):
         gram = gram * units[:size] * units[:size, None]
         np.fill_diagonal(gram, 1 + _JITTER)
-        factor, failed = lapack.dpotrf(gram, clean=True)
-        gram = np.eye(size) if failed else lapack.dtrtri(factor)[0]
+        try:
+            gram = _triangular_inverse(np.linalg.cholesky(gram).T)
+        except np.linalg.LinAlgError:
+            gram = np.eye(size)
     return Preconditioner(units, gram)
 
 
