@@ -150,3 +150,15 @@ def test_paths_that_were_not_split_are_not_one_long_journey(run):
 def test_questions_that_have_no_answer(run, flags, message):
     PATHS.assign(bad=[1, None, 1, 1], none=0).to_csv("p.csv", index=False)
     assert message in run("chain", "p.csv", "--state", "path", "--split", ">", *flags).err
+
+
+def test_a_report_on_sequences_that_stop_short_says_what_its_chance_assumes(run):
+    Path("visits.txt").write_text("home cart pay\nhome cart\nhome\nhome cart\n")
+    asked = "chain", "visits.txt", "--to", "pay", "--removal"
+    assert run(*asked, "--json").json["reach"]["stopped_short"] == 0.75
+    text = " ".join(run(*asked).out.split())
+    assert "75% of the sequences stop short" in text
+    assert "From the start" not in text
+    ended = run(*asked, "--end", "--json").json["reach"]
+    assert "stopped_short" not in ended
+    assert ended["from_start"]["probability"] == pytest.approx(0.25)

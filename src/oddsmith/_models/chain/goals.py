@@ -17,18 +17,25 @@ _FEW_STOPS = 0.05
 """A smaller share of sequences may simply be unfinished."""
 
 
-def warn_of_stops(state: ChainState, goal: GoalState) -> None:
-    """Without an end, a sequence that gave up is taken to go on, and so to get there in the end."""
+def stopped_short(state: ChainState, goal: GoalState) -> float:
+    """Return the share of the sequences that stop on the way to the goal, or 0 if they are too few to matter.
+
+    Without an end, a sequence that gave up is taken to go on, and so to get there in the end.
+    """
     if state.given or state.options.end or state.options.continuous or state.statistics.documents[0] <= 1:
-        return
+        return 0.0
     if CONVERSION in state.labels:
-        return
+        return 0.0
     chain = goal.chain
     on_the_way = np.unique(chain.newest[leading_to(chain.transitions, chain.newest == goal.state)])
     counts = state.statistics.on_tree(True)
     endings = np.column_stack([np.full(len(on_the_way), END), state.tokens[on_the_way]]).astype(np.int32)
     share = counts.entries[counts.tree.place(endings).entries[:, 1], 0].sum() / state.statistics.documents[0]
-    if share > _FEW_STOPS:
+    return float(share) if share > _FEW_STOPS else 0.0
+
+
+def warn_of_stops(state: ChainState, goal: GoalState) -> None:
+    if share := stopped_short(state, goal):
         warn(
             f"{whole_percent(share)} of the sequences stop where they could still reach "
             f"{quote(state.labels[goal.state])}, and the chain takes them to go on for ever. If they have "

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._base.wording import amount, rate
+from oddsmith._base.wording import amount, rate, whole_percent
 from oddsmith._present.document import Block, Figure, TextTable
 from oddsmith._present.models.chain_report import Report, state_name
 from oddsmith._present.models.chain_times import in_steps, in_time
@@ -22,14 +22,27 @@ def goal_sentences(found: Report) -> list[str]:
     taken = in_steps(found, start["time"])
     if "elapsed" in start:
         taken += f" and {in_time(found, start['elapsed'])}"
-    sentences = [
-        f"From the start, the probability of ever reaching {goal} is {rate(start['probability'])}. On average, "
-        f"those that get there take {taken}."
-    ]
+    chance = f"the probability of ever reaching {goal}"
+    if share := found["reach"].get("stopped_short"):
+        sentences = [
+            f"{whole_percent(share)} of the sequences stop short of {goal}, which this chain cannot allow for: give "
+            f"--end (end=True) if they have finished. Only if none ever stopped would {chance} be "
+            f"{rate(start['probability'])}, and those that got there would then take {taken} on average."
+        ]
+    else:
+        sentences = [
+            f"From the start, {chance} is {rate(start['probability'])}. On average, those that get there take {taken}."
+        ]
     if channels := _channels(found):
         first = channels[0]
-        sentences.append(f"Without {named(first['state'])}, {rate(first['effect'])} of them would be lost.")
+        lost = f"{rate(first['effect'])} of them would be lost{goal_proviso(found)}"
+        sentences.append(f"Without {named(first['state'])}, {lost}.")
     return sentences
+
+
+def goal_proviso(found: Report) -> str:
+    """Return what to add to a heading whose numbers take sequences that stopped to go on."""
+    return ", if no sequence ever stopped" if "stopped_short" in found["reach"] else ""
 
 
 def _channels(found: Report) -> list[dict[str, Any]]:
@@ -49,7 +62,7 @@ def goal_blocks(found: Report, top: int) -> Iterator[Block]:
         return
     yield ""
     some = f", the largest {top:,} of {len(channels):,}" if len(channels) > top else ""
-    yield f"Removal effects on reaching {named(found['to'])}{some}"
+    yield f"Removal effects on reaching {named(found['to'])}{goal_proviso(found)}{some}"
     rows = []
     for own in channels[:top]:
         effect = rate(own["effect"])
@@ -77,7 +90,7 @@ def goal_figures(found: Report, top: int) -> Iterator[Figure]:
             f"The share of the sequences that reach {goal} which would be lost if the state led nowhere. One sequence "
             "can pass through several states, so the shares can add up to more than 100%."
         )
-        yield Figure("What each state contributes", caption, bars, rows, "removal effect (%)")
+        yield Figure(f"What each state contributes{goal_proviso(found)}", caption, bars, rows, "removal effect (%)")
     if found["order"] > 1:
         return
     reach = found["reach"]
@@ -89,4 +102,5 @@ def goal_figures(found: Report, top: int) -> Iterator[Figure]:
         rows.append(Row(short(found["states"][k]), 100 * probabilities[k], f"{rate(probabilities[k])}; {taken}"))
     if rows:
         caption = "From each state, with how long it takes on average for the sequences that get there."
-        yield Figure(f"The probability of ever reaching {goal}", caption, bars, rows, "probability (%)")
+        title = f"The probability of ever reaching {goal}{goal_proviso(found)}"
+        yield Figure(title, caption, bars, rows, "probability (%)")

@@ -22,7 +22,7 @@ from oddsmith._parts.base import Parts
 from oddsmith._present.document import Block, Figure, PageItem, Summary, TextTable
 from oddsmith._present.graphs.diagram import Diagram, Edge, Node
 from oddsmith._present.models import chain_times
-from oddsmith._present.models.chain_goal import goal_blocks, goal_figures, goal_sentences
+from oddsmith._present.models.chain_goal import goal_blocks, goal_figures, goal_proviso, goal_sentences
 from oddsmith._present.models.chain_report import ChainQuestions, Report, chain_report, state_name
 from oddsmith._present.models.sequences import (
     STEPS_AHEAD,
@@ -359,7 +359,7 @@ def _goal_columns(found: Report, shown: list[int]) -> dict[str, list[str]]:
         columns = {f"{unit} to {goal}": cells(found["passage_times"], "passage_times", _hitting_writer(found))}
     else:
         columns = {
-            f"reaches {goal}": cells(reach["probabilities"], "reach", _probabilities),
+            f"reaches {goal}{goal_proviso(found)}": cells(reach["probabilities"], "reach", _probabilities),
             f"{unit} if it does": cells(reach["times"], "reach_times", _hitting_writer(found)),
         }
     if "elapsed" in reach:
