@@ -193,3 +193,18 @@ def test_scikit_learn_can_tune_it():
 def test_bad_input_is_named(options, X, y, message):
     with pytest.raises(od.OddsmithError, match=message):
         od.CRF(**options).fit(X, y)
+
+
+@pytest.mark.parametrize("n_tags", [3, 22, 45])
+def test_bundled_templates_train_as_the_same_features_in_dicts_do(n_tags):
+    """A word settles its affixes, so templates are summed in bundles. Features with values never are."""
+    random = np.random.default_rng(0)
+    words = [[f"{k % 3}w{k}" for k in random.zipf(1.5, 6) % 90] for _ in range(60)]
+    y = [[(int(word[2:]) + int(random.integers(n_tags))) % n_tags for word in sentence] for sentence in words]
+    dicts = [[{"word": word, "prefix": word[0], "suffix": word[-1]} for word in sentence] for sentence in words]
+    bundled = od.CRF(["word[0]", "prefix1[0]", "suffix1[0]"], tol=1e-10).fit(words, y)
+    plain = od.CRF(tol=1e-10).fit(dicts, y)
+    assert bundled.history_[-1] == pytest.approx(plain.history_[-1], rel=1e-8)
+    assert bundled.history_[-1] == pytest.approx(
+        bundled.l2 * np.square(bundled._fitted.weights).sum() - bundled.log_probability(words, y).sum()
+    )

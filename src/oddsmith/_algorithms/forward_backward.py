@@ -3,7 +3,7 @@
 Each call works on one thread, so that callers can map it over `sequence_blocks`. Nothing takes T x K x K memory.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,6 +59,20 @@ def forward_backward(
     potentials: Potentials, scores: Floats | ScaledScores, offsets: Indices, weights: Floats | None = None
 ) -> PathPosterior:
     """Return the log partitions, marginals and expected counts. The (T, K) log scores are left as they are."""
+    found = padded_forward_backward(potentials, scores, offsets, weights)
+    size = potentials.n_states
+    n_rows, width = found.marginals.shape
+    if width == size:
+        return found
+    flat = found.marginals.reshape(-1)
+    drop_padding(flat, width, size)
+    return replace(found, marginals=flat[: n_rows * size].reshape(n_rows, size))
+
+
+def padded_forward_backward(
+    potentials: Potentials, scores: Floats | ScaledScores, offsets: Indices, weights: Floats | None = None
+) -> PathPosterior:
+    """The same, but each row of marginals is `padded` with zeros."""
     return _sum_paths(potentials, _scaled(potentials, scores), offsets, weights, expectations=True)
 
 
@@ -108,9 +122,6 @@ def _sum_paths(
                 np.add.at(row_marginals, own.rows, logs)
 
     marginals = lattice if keep else row_marginals
-    if width > size:
-        drop_padding(marginals.reshape(-1), width, size)
-        marginals = marginals.reshape(-1)[: len(marginals) * size].reshape(-1, size)
     return PathPosterior(log_totals + potentials.shift(lengths), marginals, starts, transitions, ends, unsafe)
 
 

@@ -92,6 +92,17 @@ class ScaledScores:
             exponentiate(np.require(score(rows), np.float64, ["C", "W"]), table[rows], tops[rows])
 
         map_ordered(fill, blocks(n_rows, max(_CELLS // n_states, 1024)))
+        return cls._checked(table, tops, n_states)
+
+    @classmethod
+    def in_place(cls, table: Floats, n_states: int) -> "ScaledScores":
+        """Take over a `padded` array that has the log scores in its first columns."""
+        tops = np.empty(len(table))
+        exponentiate(np.empty((0, n_states)), table, tops)
+        return cls._checked(table, tops, n_states)
+
+    @classmethod
+    def _checked(cls, table: Floats, tops: Floats, n_states: int) -> "ScaledScores":
         if np.isnan(tops).any():
             raise DataError(f"the score of step {np.isnan(tops).argmax()} is NaN or infinite")
         return cls(table, tops, n_states)

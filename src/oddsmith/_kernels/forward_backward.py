@@ -46,22 +46,34 @@ _ROUNDER = 1.5 * 2.0**52 + 1023
 
 @kernel
 def exponentiate(scores: Floats, table: Floats, tops: Floats) -> None:
-    """Write each row's largest score, and exp(score - largest); below the floor, that negative difference itself."""
+    """Write each row's largest score, and exp(score - largest); below the floor, that negative difference itself.
+
+    If the (T, K) `scores` have no rows, they are in the first K columns of the table already.
+    """
     n_states = scores.shape[1]
     width = table.shape[1]
     out = address(table)
-    for first in range(0, len(scores), 64):
-        last = min(first + 64, len(scores))
+    infinity = broadcast(np.inf)
+    for first in range(0, len(table), 64):
+        last = min(first + 64, len(table))
+        for t in range(first, min(last, len(scores))):
+            for k in range(n_states):
+                out[t * width + k] = scores[t, k]
+        for k in range(n_states, width):
+            for t in range(first, last):
+                out[t * width + k] = -np.inf
         for t in range(first, last):
-            top = -np.inf
-            is_valid = True
-            for k in range(n_states):
-                top = scores[t, k] if scores[t, k] > top else top
-                is_valid &= scores[t, k] < np.inf
-            tops[t] = top if is_valid else np.nan
-            store(out, (t + 1) * width - 4, broadcast(-np.inf))
-            for k in range(n_states):
-                out[t * width + k] = scores[t, k] - top
+            row = advance(out, t * width)
+            largest = broadcast(-np.inf)
+            for k in range(0, width, 4):
+                # NaN counts as infinity.
+                largest = maximum(where_greater(infinity, load(row, k), load(row, k), infinity), largest)
+            low = maximum(broadcast_lane(largest, 0), broadcast_lane(largest, 1))
+            largest = maximum(low, maximum(broadcast_lane(largest, 2), broadcast_lane(largest, 3)))
+            top = horizontal_sum(multiply(largest, broadcast(0.25)))
+            tops[t] = top if top < np.inf else np.nan
+            for k in range(0, width, 4):
+                store(row, k, multiply_add(largest, broadcast(-1.0), load(row, k)))
         for at in range(first * width, last * width, 4):
             gap = load(out, at)
             rounded = multiply_add(gap, broadcast(1 / math.log(2)), broadcast(_ROUNDER))
@@ -74,23 +86,43 @@ def exponentiate(scores: Floats, table: Floats, tops: Floats) -> None:
 
 
 @inlined
-def _vector_matrix(weights: Any, stride: int, count: int, matrix: Any, width: int, out: Any, keep: bool) -> None:
-    """out = keep * out + the sum over i < count of weights[i * stride] * matrix[i], for an even count."""
+def _twelve(factor: float, row: Any, at: int, sums: Any) -> Any:
+    """Return three registers of sums, plus a factor times twelve numbers of a row."""
+    x = broadcast(factor)
+    a, b, c = sums
+    return (
+        multiply_add(x, load(row, at), a),
+        multiply_add(x, load(row, at + 4), b),
+        multiply_add(x, load(row, at + 8), c),
+    )
+
+
+@inlined
+def _vector_matrix(weights: Any, count: int, matrix: Any, width: int, out: Any) -> None:
+    """out = the sum over i < count of weights[i] * matrix[i], for an even count."""
     j = 0
     zero = broadcast(0.0)
+    while j + 24 <= width and width - j != 32:
+        low = high = odd_low = odd_high = zero, zero, zero
+        row = advance(matrix, j)
+        for i in range(0, count, 2):
+            low = _twelve(weights[i], row, 0, low)
+            high = _twelve(weights[i], row, 12, high)
+            odd_low = _twelve(weights[i + 1], row, width, odd_low)
+            odd_high = _twelve(weights[i + 1], row, width + 12, odd_high)
+            row = advance(row, 2 * width)
+        for k in range(3):
+            store(out, j + 4 * k, add(low[k], odd_low[k]))
+            store(out, j + 12 + 4 * k, add(high[k], odd_high[k]))
+        j += 24
     while j + 16 <= width:
         a = b = c = d = e = f = g = h = zero
-        if keep:
-            a = load(out, j)
-            b = load(out, j + 4)
-            c = load(out, j + 8)
-            d = load(out, j + 12)
         for i in range(0, count, 2):
-            x = broadcast(weights[i * stride])
+            x = broadcast(weights[i])
             row = advance(matrix, i * width + j)
             a, b = multiply_add(x, load(row, 0), a), multiply_add(x, load(row, 4), b)
             c, d = multiply_add(x, load(row, 8), c), multiply_add(x, load(row, 12), d)
-            x = broadcast(weights[(i + 1) * stride])
+            x = broadcast(weights[i + 1])
             row = advance(row, width)
             e, f = multiply_add(x, load(row, 0), e), multiply_add(x, load(row, 4), f)
             g, h = multiply_add(x, load(row, 8), g), multiply_add(x, load(row, 12), h)
@@ -102,15 +134,13 @@ def _vector_matrix(weights: Any, stride: int, count: int, matrix: Any, width: in
     while j < width:
         # Two registers take no longer than one, so a last single one is just done twice.
         other = min(j + 4, width - 4)
-        a = load(out, j) if keep else zero
-        b = load(out, other) if keep else zero
-        e = f = zero
+        a = b = e = f = zero
         i = 0
         while i < count:
-            x = broadcast(weights[i * stride])
+            x = broadcast(weights[i])
             row = advance(matrix, i * width)
             a, b = multiply_add(x, load(row, j), a), multiply_add(x, load(row, other), b)
-            x = broadcast(weights[(i + 1) * stride])
+            x = broadcast(weights[i + 1])
             row = advance(row, width)
             e, f = multiply_add(x, load(row, j), e), multiply_add(x, load(row, other), f)
             i += 2
@@ -129,6 +159,29 @@ def _vector_matrix_four(weights: Any, matrix: Any) -> Any:
         broadcast_lane(weights, 3), load(matrix, 12), multiply(broadcast_lane(weights, 2), load(matrix, 8))
     )
     return add(low, high)
+
+
+@inlined
+def _add_outer_products(sources: Any, targets: Any, count: int, width: int, out: Any) -> None:
+    """out += the sum over i < count of the outer product of sources[i] and targets[i], in tiles of 4 rows by 8."""
+    for k in range(0, width, 4):
+        for j in range(0, width, 8):
+            other = min(j + 4, width - 4)
+            tile = advance(out, k * width)
+            a, b = load(tile, j), load(tile, other)
+            c, d = load(tile, width + j), load(tile, width + other)
+            e, f = load(tile, 2 * width + j), load(tile, 2 * width + other)
+            g, h = load(tile, 3 * width + j), load(tile, 3 * width + other)
+            for i in range(count):
+                low, high = load(targets, i * width + j), load(targets, i * width + other)
+                source = advance(sources, i * width + k)
+                a, b = multiply_add(broadcast(source[0]), low, a), multiply_add(broadcast(source[0]), high, b)
+                c, d = multiply_add(broadcast(source[1]), low, c), multiply_add(broadcast(source[1]), high, d)
+                e, f = multiply_add(broadcast(source[2]), low, e), multiply_add(broadcast(source[2]), high, f)
+                g, h = multiply_add(broadcast(source[3]), low, g), multiply_add(broadcast(source[3]), high, h)
+            for row, (low, high) in enumerate(((a, b), (c, d), (e, f), (g, h))):
+                store(tile, row * width + j, low)
+                store(tile, row * width + other, high)
 
 
 @inlined
@@ -210,7 +263,7 @@ def scaled_forward_backward(
             if t and wide is None:
                 store(alpha, 0, _vector_matrix_four(value, transitions))
             elif t:
-                _vector_matrix(advance(alpha, -width), 1, even, transitions, width, alpha, False)
+                _vector_matrix(advance(alpha, -width), even, transitions, width, alpha)
             else:
                 for j in range(0, width, 4):
                     store(alpha, j, load(start, j))
@@ -291,13 +344,10 @@ def scaled_forward_backward(
                         multiply_add(broadcast(source[k]), carried, load(transition_counts, 4 * k)),
                     )
             elif t:
-                _vector_matrix(target, 1, even, transposed, width, beta, False)
+                _vector_matrix(target, even, transposed, width, beta)
                 pending += 1
             if pending == PENDING:
-                for k in range(n_states):
-                    _vector_matrix(
-                        advance(sources, k), width, PENDING, targets, width, advance(transition_counts, k * width), True
-                    )
+                _add_outer_products(sources, targets, PENDING, width, transition_counts)
                 pending = 0
     for i in range(pending):
         for k in range(n_states):

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith._algorithms.forward_backward import forward_backward
-from oddsmith._algorithms.lattice import Potentials, SequenceBlock, sequence_blocks
-from oddsmith._base.arrays import Codes, Flags, Floats
+from oddsmith._algorithms.forward_backward import padded_forward_backward
+from oddsmith._algorithms.lattice import Potentials, ScaledScores, SequenceBlock, padded, sequence_blocks
+from oddsmith._base.arrays import Codes, Flags, Floats, Indices
 from oddsmith._base.errors import LimitError
 from oddsmith._base.threads import blocks, map_ordered, thread_count
 from oddsmith._kernels.crf_scores import WeightIndices, gather_scores, precompute_indices, scatter_errors
-from oddsmith._kernels.simd import SIMD_WIDTH
+from oddsmith._models.crf.bundles import Bundles
 from oddsmith._models.crf.features import TokenFeatures
 from oddsmith._models.crf.parameters import ParameterLayout, forcing, observed_transitions, potentials
 from oddsmith._parts.base import Parts
@@ -38,27 +38,39 @@ class Objective:
     def potentials(self, weights: Floats) -> Potentials:
         return potentials(self.layout.chain(weights), self.allowed)
 
-    def batches(self, size: int) -> list["Minibatch"]:
-        return [Minibatch(self, block) for block in sequence_blocks(self.features.offsets, size)]
+    def batches(self, size: int, bundles: Bundles | None = None) -> list["Minibatch"]:
+        """Batches with `bundles` take weights and gradients that are extended by them."""
+        features, runs = (bundles.features, bundles.runs) if bundles else (self.features, self.layout.runs)
+        return [Minibatch(self, block, features, runs) for block in sequence_blocks(features.offsets, size)]
+
+    @cached_property
+    def _bundles(self) -> Bundles:
+        return Bundles.of(self.features, self.layout)
 
     @cached_property
     def _batch_groups(self) -> list[list["Minibatch"]]:
-        """The batches, in groups for threads. Each has its own gradient, so it must be large enough to pay for it."""
+        """The batches, in groups for threads. Each has its own gradient, so it must be large enough to pay for it.
+
+        On CoNLL-2000, clearing and adding the gradients of eight groups took a sixth of the time. This rule gives four.
+        """
         n_tokens = self.features.n_tokens
         n_tags = self.layout.n_tags
         work = 10 * len(self.features.attributes) + n_tokens * n_tags * (n_tags + 20) // 2
-        count = 1 << min(6, max(1, work // (20 * self.layout.size))).bit_length()
+        count = 1 << min(6, max(1, work // (60 * int(self._bundles.runs[-1])))).bit_length()
         in_group = max(1, math.ceil(n_tokens * n_tags / (count * _BATCH_CELLS)))
-        batches = self.batches(max(_FEWEST_BATCH_TOKENS, math.ceil(n_tokens / (count * in_group))))
+        batches = self.batches(max(_FEWEST_BATCH_TOKENS, math.ceil(n_tokens / (count * in_group))), self._bundles)
         return [batches[part] for part in blocks(len(batches), math.ceil(len(batches) / count))]
 
     def loss(self, weights: Floats) -> tuple[float, Floats]:
         """Return the loss, without penalties, and its gradient."""
         chain = self.potentials(weights)
+        bundles = self._bundles
+        extended = bundles.extended(weights)
 
         def add_up(batches: list[Minibatch]) -> tuple[float, Floats]:
-            gradient = np.zeros(len(weights))
-            return sum(batch.add_gradient(self, weights, chain, gradient) for batch in batches), gradient
+            gradient = bundles.empty()
+            gradient.fill(0.0)
+            return sum(batch.add_gradient(self, extended, chain, gradient) for batch in batches), gradient
 
         loss = 0.0
         total = None
@@ -68,7 +80,7 @@ class Objective:
                 loss = loss + part
                 total = gradient if total is None else np.add(total, gradient, out=total)
         assert total is not None
-        return loss, total
+        return loss, bundles.folded(total)
 
 
 def total_loss(objectives: Parts[Objective], weights: Floats) -> tuple[float, Floats]:
@@ -86,8 +98,10 @@ def _added(results: Sequence[tuple[float, Floats]]) -> tuple[float, Floats]:
 class Minibatch:
     """Some consecutive sentences of an objective."""
 
-    def __init__(self, objective: Objective, block: SequenceBlock) -> None:
+    def __init__(self, objective: Objective, block: SequenceBlock, features: TokenFeatures, runs: Indices) -> None:
         self.block = block
+        self._features = features
+        self._runs = runs
         self.labels = objective.labels[block.steps]
         n_tags = objective.layout.n_tags
         if len(self.labels) * n_tags > _MOST_CELLS:
@@ -96,7 +110,7 @@ class Minibatch:
                 "split the text into sentences"
             )
         self.is_partial = bool((self.labels < 0).any())
-        self.cells = np.arange(len(self.labels)) * n_tags + self.labels
+        self.cells = np.arange(len(self.labels)) * padded(0, n_tags).shape[1] + self.labels
         self.transitions, self.counts = np.unique(
             observed_transitions(self.labels, block.offsets, n_tags), return_counts=True
         )
@@ -106,8 +120,8 @@ class Minibatch:
         if self._cached_indices:
             return self._cached_indices
         layout = objective.layout
-        edges, attributes, values = objective.features.of(self.block.steps)
-        indices = precompute_indices(edges, attributes, values, layout.runs, layout.tags, layout.n_tags)
+        edges, attributes, values = self._features.of(self.block.steps)
+        indices = precompute_indices(edges, attributes, values, self._runs, layout.tags, layout.n_tags)
         if len(indices[3]) <= _MOST_SINGLES * (edges[-1] - edges[0]):
             self._cached_indices = indices
         return indices
@@ -118,23 +132,22 @@ class Minibatch:
         block = self.block
         indices = self._indices(objective)
         n_tags = layout.n_tags
-        flat = np.empty(len(self.labels) * n_tags + SIMD_WIDTH)
-        gather_scores(*indices, weights, n_tags, flat)
-        scores = flat[:-SIMD_WIDTH].reshape(-1, n_tags)
-        unconstrained = forward_backward(chain, scores, block.offsets)
-        errors = unconstrained.marginals
-        transitions = np.vstack([unconstrained.transitions, unconstrained.starts, unconstrained.ends])
+        scores = padded(len(self.labels), n_tags)
+        gather_scores(*indices, weights, scores)
         if self.is_partial:
-            constrained = forward_backward(chain, forcing(scores, self.labels), block.offsets)
-            errors -= constrained.marginals
-            transitions -= np.vstack([constrained.transitions, constrained.starts, constrained.ends])
-            log_given = constrained.log_partition.sum()
+            given = padded_forward_backward(chain, forcing(scores[:, :n_tags], self.labels), block.offsets)
+            log_given = given.log_partition.sum()
+        else:
+            log_given = scores.take(self.cells).sum() + layout.chain(weights).take(self.transitions) @ self.counts
+        expected = padded_forward_backward(chain, ScaledScores.in_place(scores, n_tags), block.offsets)
+        errors = expected.marginals
+        transitions = np.vstack([expected.transitions, expected.starts, expected.ends])
+        if self.is_partial:
+            errors -= given.marginals
+            transitions -= np.vstack([given.transitions, given.starts, given.ends])
         else:
             errors.reshape(-1)[self.cells] -= 1
             transitions.reshape(-1)[self.transitions] -= self.counts
-            log_given = (
-                scores.take(self.cells).sum() + (layout.chain(weights).take(self.transitions) * self.counts).sum()
-            )
-        scatter_errors(*indices, errors.reshape(-1), n_tags, np.zeros(n_tags + 2 * SIMD_WIDTH), gradient)
+        scatter_errors(*indices, errors, gradient)
         layout.chain(gradient)[:] += transitions
-        return float(unconstrained.log_partition.sum() - log_given)
+        return float(expected.log_partition.sum() - log_given)

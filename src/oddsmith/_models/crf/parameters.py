@@ -51,7 +51,7 @@ class ParameterLayout:
 
     def chain(self, vector: Floats) -> Floats:
         """Return a (K + 2, K) view: the transitions from each tag, then the starts, then the ends."""
-        return vector[self.n_pairs :].reshape(-1, self.n_tags)
+        return vector[self.n_pairs : self.size].reshape(-1, self.n_tags)
 
     def scores(self, weights: Floats, features: TokenFeatures, tokens: slice) -> Floats:
         """Return the (tokens, K) sums of weight times value."""
