@@ -243,13 +243,3 @@ def test_rows_and_sequences_that_may_be_confused_are_pointed_out():
         od.HMM(1, f.Categorical()).fit(rows)
     with pytest.raises(od.OddsmithError, match="inside another list"):
         ROWS.predict([[0, 1], [2, 3]])
-
-
-@pytest.mark.filterwarnings("ignore:the states are unstable")
-@pytest.mark.parametrize(("n_init", "n_steps", "is_sampled"), [(1, 200, False), (1, 300, True), (2, 200, True)])
-def test_a_lone_start_skips_a_sample_of_most_of_the_steps(monkeypatch, n_init, n_steps, is_sampled):
-    X = list(np.random.default_rng(0).integers(5, size=(n_steps // 10, 10)))
-    model = od.HMM(2, "category", n_init=n_init, max_iter=3, tol=0)
-    unsampled = model.fit(X).history_
-    monkeypatch.setattr("oddsmith._models.hmm.initialisation.SAMPLE_STEPS", 100)
-    assert np.array_equal(model.fit(X).history_, unsampled) != is_sampled

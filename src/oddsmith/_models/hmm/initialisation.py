@@ -115,14 +115,12 @@ def _merge_samples(size: int, parts: Sequence[_PartSample]) -> _PartSample:
 class HMMFirstPass:
     """The size, known states and a sample of the training data. The sample is the same for any partitioning."""
 
-    def __init__(self, parts: Parts[Sequences], *, may_cut: bool, n_starts: int) -> None:
+    def __init__(self, parts: Parts[Sequences], *, may_cut: bool) -> None:
         """`may_cut` says whether a sequence could begin in any state, and so at any of its steps."""
         if isinstance(parts, Whole) and not (parts.value.weights * parts.value.lengths).any():
             raise DataError("there are no steps to learn from: every sequence is empty or has a weight of zero")
         self.parts = parts.map(Sequences.non_empty).persisted_on_cluster()
         self._longest = SEGMENT_STEPS if may_cut else 2**62
-        # A lone start has no rival, and must go on with all the steps, so a sample of most of them only adds passes.
-        self._most_unsampled = SAMPLE_STEPS if n_starts > 1 else 2 * SAMPLE_STEPS
         if not self.in_memory and self.sample is None:
             # Data this small is cheaper to hold in memory than to read in every iteration.
             self.parts = Whole(self._first_pass.sample.rejoined())
@@ -133,11 +131,10 @@ class HMMFirstPass:
 
     @cached_property
     def _first_pass(self) -> _PartSample:
-        size = self._most_unsampled
         numbered = self.parts.numbered(len)
-        found = numbered.reduce(partial(_sample_part, size, self._longest), partial(_merge_samples, size), "Sampling")
-        is_all = found.sample.sequences.steps.n_rows == found.n_steps
-        return found if is_all or size == SAMPLE_STEPS else replace(found, sample=found.sample.thinned(SAMPLE_STEPS))
+        return numbered.reduce(
+            partial(_sample_part, SAMPLE_STEPS, self._longest), partial(_merge_samples, SAMPLE_STEPS), "Sampling"
+        )
 
     @property
     def n_steps(self) -> int:
@@ -151,7 +148,7 @@ class HMMFirstPass:
     @property
     def sample(self) -> Sequences | None:
         """None if it would be all of the data."""
-        if self.in_memory and self.n_steps <= self._most_unsampled:
+        if self.in_memory and self.n_steps <= SAMPLE_STEPS:
             return None
         sequences = self._first_pass.sample.sequences
         return sequences if sequences.steps.n_rows < self.n_steps else None

@@ -159,7 +159,7 @@ class HMM(FittedByEM[HMMState], TableEstimator[HMMState]):
             origin = self._state
         begins_anywhere = isinstance(self.start, str) and not isinstance(self.allowed, str)
         with threads(self.n_jobs):
-            data = HMMFirstPass(training_parts(X, y, sample_weight), may_cut=begins_anywhere, n_starts=search.n_init)
+            data = HMMFirstPass(training_parts(X, y, sample_weight), may_cut=begins_anywhere)
             candidates = [self._candidate(k, alpha, data.classes, origin) for k in self._sizes(data, origin)]
             choices = self._family(origin, data.all_or_sample)
             first = with_late_kinds(data.all_or_sample.steps, data.frames)
