@@ -39,7 +39,7 @@ def level(share: float) -> str:
 
 def whole_percent(share: float) -> str:
     """Keep what is rare apart from what cannot happen, and what is usual from what is certain."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
 
 
 def fixed(value: float, digits: int = 3) -> str:
