@@ -48,15 +48,15 @@ def pair_gain(
     slope = 0.0
     curvature = 1e-9
     for i in range(len(labels)):
-        a = np.uint32(first[i])
-        b = np.uint32(second[i])
+        p = np.uint32(first[i])
+        q = np.uint32(second[i])
         own = np.uint32(labels[i])
         taken = left_out[i]
-        if taken != last_taken[a, b, own]:
-            expected = (rows[a, own] - taken) * (columns[b, own] - taken) / max(totals[own] - taken, 1e-9)
-            last_score[a, b, own] = np.log((counts[a, b, own] - taken + prior) / (expected + prior))
-            last_taken[a, b, own] = taken
-        less_own = broadcast(-last_score[a, b, own])
+        if taken != last_taken[p, q, own]:
+            expected = (rows[p, own] - taken) * (columns[q, own] - taken) / max(totals[own] - taken, 1e-9)
+            last_score[p, q, own] = np.log((counts[p, q, own] - taken + prior) / (expected + prior))
+            last_taken[p, q, own] = taken
+        less_own = broadcast(-last_score[p, q, own])
         cell = (first[i] * table.shape[1] + second[i]) * width
         means = squares = broadcast(0.0)
         for k in range(0, width, SIMD_WIDTH):

@@ -39,6 +39,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _REGISTER, _POINTER = _VectorType(), types.CPointer(types.float64)  # type: ignore[attr-defined]
+_SQUARE = types.UniTuple(_REGISTER, SIMD_WIDTH)  # type: ignore[attr-defined]
 
 
 def _instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -124,15 +125,15 @@ def broadcast_lane(builder: Any, value: Any, lane: Any) -> Any:
     return _shuffled(builder, first, [0] * SIMD_WIDTH)
 
 
-@_instruction(types.UniTuple(_REGISTER, SIMD_WIDTH), _REGISTER, _REGISTER, _REGISTER, _REGISTER)
+@_instruction(_SQUARE, _REGISTER, _REGISTER, _REGISTER, _REGISTER)
 def transposed(builder: Any, *rows: Any) -> Any:
     """The columns of the square that has these rows."""
 
-    def mixed(first: Any, second: Any, order: list[int]) -> Any:
-        return builder.shuffle_vector(first, second, ir.Constant(_SHUFFLE_MASK, order))
+    def mixed(pair: tuple[Any, ...], order: list[int]) -> Any:
+        return builder.shuffle_vector(*pair, ir.Constant(_SHUFFLE_MASK, order))
 
-    pairs = [(mixed(*rows[:2], order), mixed(*rows[2:], order)) for order in ([0, 4, 2, 6], [1, 5, 3, 7])]
-    return cgutils.pack_array(builder, [mixed(*pair, half) for half in ([0, 1, 4, 5], [2, 3, 6, 7]) for pair in pairs])
+    pairs = [(mixed(rows[:2], order), mixed(rows[2:], order)) for order in ([0, 4, 2, 6], [1, 5, 3, 7])]
+    return cgutils.pack_array(builder, [mixed(pair, half) for half in ([0, 1, 4, 5], [2, 3, 6, 7]) for pair in pairs])
 
 
 @_instruction(types.float64, _REGISTER)

@@ -324,7 +324,7 @@ def _preconditioner(problem: LogisticProblem, weights: Floats) -> Preconditioner
         gram = gram * units[:size] * units[:size, None]
         np.fill_diagonal(gram, 1 + _JITTER)
         try:
-            gram = _triangular_inverse(np.linalg.cholesky(gram).T)
+            gram = _triangular_inverse(np.asarray(np.linalg.cholesky(gram).T, np.float64))
         except np.linalg.LinAlgError:
             gram = np.eye(size)
     return Preconditioner(units, gram)
