@@ -121,9 +121,11 @@ class ScaledScores:
 
 
 def checked_rows(rows: Codes, n_rows: int) -> Codes:
-    if len(rows) and not 0 <= rows.min() <= rows.max() < n_rows:
+    rows = np.require(rows, np.int32, ["C", "W"])
+    # Read as unsigned, a negative row is a huge one, so one pass finds both.
+    if len(rows) and rows.view(np.uint32).max() >= n_rows:
         raise IndexError("a step's row is not in the table")
-    return np.require(rows, np.int32, ["C", "W"])
+    return rows
 
 
 def checked_offsets(offsets: Indices, n_steps: int) -> Indices:

@@ -150,14 +150,15 @@ def _vector_matrix(weights: Any, count: int, matrix: Any, width: int, out: Any) 
 
 
 @inlined
-def _vector_matrix_four(weights: Any, matrix: Any) -> Any:
-    """The same for one register, without the trip through memory that would be most of a step's time."""
-    low = multiply_add(
-        broadcast_lane(weights, 1), load(matrix, 4), multiply(broadcast_lane(weights, 0), load(matrix, 0))
-    )
-    high = multiply_add(
-        broadcast_lane(weights, 3), load(matrix, 12), multiply(broadcast_lane(weights, 2), load(matrix, 8))
-    )
+def _vector_matrix_four(weights: Any, matrix: Any, factors: Any) -> Any:
+    """The same for one register, without the trip through memory that would be most of a step's time.
+
+    The result is times `factors`, which go into the matrix, since that need not wait for the step before.
+    """
+    low = multiply(broadcast_lane(weights, 0), multiply(load(matrix, 0), factors))
+    high = multiply(broadcast_lane(weights, 2), multiply(load(matrix, 8), factors))
+    low = multiply_add(broadcast_lane(weights, 1), multiply(load(matrix, 4), factors), low)
+    high = multiply_add(broadcast_lane(weights, 3), multiply(load(matrix, 12), factors), high)
     return add(low, high)
 
 
@@ -182,6 +183,12 @@ def _add_outer_products(sources: Any, targets: Any, count: int, width: int, out:
             for row, (low, high) in enumerate(((a, b), (c, d), (e, f), (g, h))):
                 store(tile, row * width + j, low)
                 store(tile, row * width + other, high)
+
+
+@inlined
+def _has_tiny(value: Any, bound: float) -> bool:
+    """Return whether a number is above 0 and below the bound. The next step need not wait for a branch on this."""
+    return bool(horizontal_sum(where_greater(broadcast(bound), value, value, broadcast(0.0))) > 0)
 
 
 @inlined
@@ -244,6 +251,8 @@ def scaled_forward_backward(
     targets = advance(sources, PENDING * width)
     beta = advance(sources, 2 * PENDING * width)
     pending = 0
+    # With four states, the transitions are counted in registers.
+    from_0 = from_1 = from_2 = from_3 = zero
     for s in range(len(offsets) - 1):
         first = offsets[s]
         length = offsets[s + 1] - offsets[s]
@@ -260,19 +269,23 @@ def scaled_forward_backward(
         for t in range(length):
             row = rows[first + t] if len(rows) else first + t
             alpha = advance(alphas, t * width)
+            emitted = advance(evidence, row * width)
             if t and wide is None:
-                store(alpha, 0, _vector_matrix_four(value, transitions))
+                value = _vector_matrix_four(value, transitions, _emission(emitted, 0))
+            elif wide is None:
+                value = multiply(load(start, 0), _emission(emitted, 0))
             elif t:
                 _vector_matrix(advance(alpha, -width), even, transitions, width, alpha)
             else:
                 for j in range(0, width, 4):
                     store(alpha, j, load(start, j))
-            emitted = advance(evidence, row * width)
             sums = zero
             j = 0
             while j < width:
-                value = multiply(load(alpha, j), _emission(emitted, j))
-                value = where_greater(value, zero, maximum(value, broadcast(FLOOR)), zero)
+                if wide is not None:
+                    value = multiply(load(alpha, j), _emission(emitted, j))
+                if wide is not None or _has_tiny(value, FLOOR):
+                    value = where_greater(value, zero, maximum(value, broadcast(FLOOR)), zero)
                 store(alpha, j, value)
                 sums = add(sums, value)
                 j = j + 4
@@ -315,11 +328,15 @@ def scaled_forward_backward(
             target = advance(targets, pending * width)
             while j < width:
                 reached = load(alpha, j)
-                value = where_greater(reached, zero, behind if wide is None else load(beta, j), zero)
+                if wide is not None:
+                    behind = load(beta, j)
+                value = where_greater(reached, zero, behind, zero)
                 sums = add(sums, value)
-                carried = multiply(value, multiply(_emission(emitted, j), scale))
-                carried = where_greater(carried, broadcast(_NEGLIGIBLE), carried, zero)
-                store(target, j, carried)
+                carried = multiply(behind, where_greater(reached, zero, multiply(_emission(emitted, j), scale), zero))
+                if wide is not None or _has_tiny(carried, _NEGLIGIBLE):
+                    carried = where_greater(carried, broadcast(_NEGLIGIBLE), carried, zero)
+                if wide is not None:
+                    store(target, j, carried)
                 marginal = multiply(multiply(reached, value), weight)
                 store(alpha, j, marginal)
                 if len(row_marginals):
@@ -336,19 +353,20 @@ def scaled_forward_backward(
                 unsafe[s] = True
                 break
             if t and wide is None:
-                behind = _vector_matrix_four(carried, transposed)
-                for k in range(4):
-                    store(
-                        transition_counts,
-                        4 * k,
-                        multiply_add(broadcast(source[k]), carried, load(transition_counts, 4 * k)),
-                    )
+                behind = _vector_matrix_four(carried, transposed, broadcast(1.0))
+                from_0 = multiply_add(broadcast(source[0]), carried, from_0)
+                from_1 = multiply_add(broadcast(source[1]), carried, from_1)
+                from_2 = multiply_add(broadcast(source[2]), carried, from_2)
+                from_3 = multiply_add(broadcast(source[3]), carried, from_3)
             elif t:
                 _vector_matrix(target, even, transposed, width, beta)
                 pending += 1
             if pending == PENDING:
                 _add_outer_products(sources, targets, PENDING, width, transition_counts)
                 pending = 0
+    if wide is None:
+        for k, counted in enumerate((from_0, from_1, from_2, from_3)):
+            store(transition_counts, 4 * k, add(load(transition_counts, 4 * k), counted))
     for i in range(pending):
         for k in range(n_states):
             for j in range(0, width, 4):

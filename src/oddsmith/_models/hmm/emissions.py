@@ -115,14 +115,16 @@ class EncodedSteps:
     n_rows: int
     rows: Codes | None = None
     """Each step's row of the batches; None where they are the same."""
+    times: Floats | None = None
+    """How many steps have each row, if reading has counted that."""
 
     @classmethod
     def read(cls, product: Product, frame: Frame, past: Past | None, *, is_new: bool = False) -> "EncodedSteps":
         numbers = _small_integers(frame, frame.n_rows) if isinstance(product.blocks[0].family, Categorical) else None
         if numbers is not None:
-            absent = np.bincount(numbers.astype(np.int64, copy=False)) == 0
-            symbols = one_column(replace(frame.cells(0), values=pa.array(np.arange(len(absent)), mask=absent)))
-            return cls(product.read(symbols), len(absent), numbers.astype(np.int32))
+            times = np.bincount(numbers.astype(np.int64, copy=False)).astype(np.float64)
+            symbols = one_column(replace(frame.cells(0), values=pa.array(np.arange(len(times)), mask=times == 0)))
+            return cls(product.read(symbols), len(times), numbers.astype(np.int32), times)
         batches = product.read(frame, past, is_new=is_new)
         batch, *others = batches
         n_steps = frame.n_rows
@@ -160,7 +162,7 @@ class EncodedSteps:
     @cached_property
     def _times(self) -> Floats:
         assert self.rows is not None
-        return np.bincount(self.rows, minlength=self.n_rows).astype(np.float64)
+        return np.bincount(self.rows, minlength=self.n_rows).astype(np.float64) if self.times is None else self.times
 
     def take(self, steps: slice | Indices) -> list[Any]:
         return take_rows(self.batches, steps if self.rows is None else self.rows[steps].astype(np.int64))
