@@ -51,6 +51,19 @@ def test_an_error_reaches_the_caller_and_leaves_no_thread():
     assert threading.active_count() == before
 
 
+def test_an_exit_on_another_thread_reaches_the_caller():
+    meeting = threading.Barrier(2, timeout=30)
+    caller = threading.current_thread()
+
+    def work(_):
+        meeting.wait()
+        if threading.current_thread() is not caller:
+            raise SystemExit(3)
+
+    with threads(2), pytest.raises(SystemExit):
+        map_ordered(work, range(2))
+
+
 def test_the_first_item_to_fail_decides_the_error_whichever_fails_sooner():
     later_failed = threading.Event()
 

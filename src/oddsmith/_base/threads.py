@@ -8,7 +8,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cache
@@ -137,7 +136,7 @@ def _map_on(n_threads: int, work: Callable[[Item], Result], items: Sequence[Item
     idle = threading.Semaphore(n_threads - workers)
     results: list[Any] = [None] * len(items)
     waiting = deque(range(len(items)))
-    errors = dict[int, Exception]()
+    errors = dict[int, BaseException]()
 
     def alone(index: int) -> None:
         _threads.set(1)
@@ -155,15 +154,23 @@ def _map_on(n_threads: int, work: Callable[[Item], Result], items: Sequence[Item
                 context.copy().run(alone, waiting.popleft())
         idle.release()
 
-    # A pool that outlived the call would hang in a forked child. The caller works too, which spares it a wait.
-    with ThreadPoolExecutor(workers - 1) as pool:
+    def assist(context: Context) -> None:
         try:
-            others = [pool.submit(drain, copy_context()) for _ in range(workers - 1)]
+            drain(context)
+        except BaseException as interruption:
+            errors[-1] = interruption
+            waiting.clear()
+
+    # A pool that outlived the call would hang in a forked child. The caller works too, which spares it a wait.
+    with ExitStack() as started:
+        try:
+            for _ in range(workers - 1):
+                other = threading.Thread(target=assist, args=[copy_context()])
+                other.start()
+                started.callback(other.join)
             drain(copy_context())
         finally:
             waiting.clear()
-    for other in others:
-        other.result()
     if errors:
         raise errors[min(errors)]
     return results

@@ -50,7 +50,7 @@ class SeedingPool:
         """Return the seeds of greedy k-means++. The first is drawn by weight alone."""
 
         def distances(rows: Indices) -> Floats:
-            return self.points.distances(self.points.as_centres(rows, self.mean))
+            return self.points.distances_by_centre(self.points.as_centres(rows, self.mean)).T
 
         trials = [1] + [greedy_trials(n_clusters)] * (n_clusters - 1)
         seeds = [row for row, _ in kmeans_plus_plus(distances, self.weights, self.order, trials, rng)]

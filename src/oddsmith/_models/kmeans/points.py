@@ -19,6 +19,7 @@ from oddsmith._statistics.membership import Membership
 from oddsmith._statistics.moments import Moments, ratio
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SEEDING_CELLS = 1 << 18
 _MOST_UNTRANSPOSED = 8
 """Up to this many centres, and one for every eight columns, distances are faster a row at a time."""
 
@@ -79,15 +80,34 @@ class Points:
         """Return the (n, K) squared distances."""
         dense, rest = self._split(centres)
         out = np.zeros((len(self), len(centres)))
-        are_few = len(centres) <= min(_MOST_UNTRANSPOSED, dense.shape[1] // 8)
+        add = _adder(dense)
 
         def block(rows: slice) -> None:
             if len(self.cell_of):
                 out[rows] = rest(rows)
-            (add_few_distances if are_few else add_distances)(self.dense[rows], dense, out[rows])
+            add(self.dense[rows], dense, out[rows])
             _finite(out[rows])
 
         map_ordered(block, self._blocks(len(centres)))
+        return out
+
+    def distances_by_centre(self, centres: Floats) -> Floats:
+        """Return the transpose of `distances`, contiguous.
+
+        Seeding waits for this once a seed, so the threads also transpose, and one that starts late gets small blocks.
+        """
+        if len(self.cell_of):
+            return self.distances(centres).T.copy()
+        out = np.empty((len(centres), len(self)))
+        dense = np.array(centres, order="C")
+        add = _adder(dense)
+
+        def block(rows: slice) -> None:
+            squares = np.zeros((rows.stop - rows.start, len(centres)))
+            add(self.dense[rows], dense, squares)
+            out[:, rows] = _finite(squares).T
+
+        map_ordered(block, blocks(len(self), _SEEDING_CELLS // self.width))
         return out
 
     def assign(self, centres: Floats, weights: Floats) -> ClusterAssignment:
@@ -167,6 +187,10 @@ class Points:
             return squares
 
         return dense, rest
+
+
+def _adder(centres: Floats) -> Callable[[Floats, Floats, Floats], None]:
+    return add_few_distances if len(centres) <= min(_MOST_UNTRANSPOSED, centres.shape[1] // 8) else add_distances
 
 
 def _moments(weight: Floats, first: Floats, second: Floats, origin: Floats | float) -> Moments:

@@ -109,8 +109,7 @@ def kmeans_plus_plus(
     for k, n_trials in enumerate(trials):
         masses = weights * (nearest if by_distance and k else nearest > _SAME_POINT)
         candidates = draw_rows(masses if masses.any() else weights, rng.random(n_trials), order)
-        after = distances(candidates).T.copy()
-        np.minimum(after, nearest, out=after)
+        after = np.minimum(np.ascontiguousarray(distances(candidates).T), nearest)
         inertias = np.einsum("i,ji->j", weights, after)
         # The first of a tie wins, whatever the rounding.
         best = int((inertias <= inertias.min() * (1 + 1e-10)).argmax())
