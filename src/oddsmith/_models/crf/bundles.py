@@ -25,8 +25,6 @@ _SAMPLE = 1024
 
 @dataclass(frozen=True, eq=False)
 class Bundles:
-    features: TokenFeatures
-    """The tokens, with bundles in place of their members."""
     runs: Indices
     """Those of the attributes; then one that no token has, which holds the chain; then a padded row for each bundle."""
     members: WeightIndices
@@ -34,8 +32,11 @@ class Bundles:
     layout: ParameterLayout
 
     @classmethod
-    def of(cls, features: TokenFeatures, layout: ParameterLayout) -> "Bundles":
-        """Bundles are sought only where each token has one entry for each template, without a value."""
+    def of(cls, features: TokenFeatures, layout: ParameterLayout) -> tuple["Bundles", TokenFeatures]:
+        """Return the bundles, and the tokens with bundles in place of their members.
+
+        They are sought only where each token has one entry for each template, without a value.
+        """
         n_attributes = len(layout.runs) - 1
         lengths = np.diff(features.borders)
         members = [np.empty(0, np.int32)]
@@ -60,7 +61,7 @@ class Bundles:
         indices = precompute_indices(
             np.cumsum(sizes), np.concatenate(members), ALL_ONES, layout.runs, layout.tags, layout.n_tags
         )
-        return cls(features, np.append(layout.runs, first + width * np.arange(len(sizes))), indices, layout)
+        return cls(np.append(layout.runs, first + width * np.arange(len(sizes))), indices, layout), features
 
     def empty(self) -> Floats:
         """Return room for the weights and the table, whose rows are aligned with the cache's lines."""

@@ -38,33 +38,32 @@ class Objective:
     def potentials(self, weights: Floats) -> Potentials:
         return potentials(self.layout.chain(weights), self.allowed)
 
-    def batches(self, size: int, bundles: Bundles | None = None) -> list["Minibatch"]:
-        """Batches with `bundles` take weights and gradients that are extended by them."""
-        features, runs = (bundles.features, bundles.runs) if bundles else (self.features, self.layout.runs)
+    def batches(self, size: int) -> list["Minibatch"]:
+        return self._batches(size, self.features, self.layout.runs)
+
+    def _batches(self, size: int, features: TokenFeatures, runs: Indices) -> list["Minibatch"]:
         return [Minibatch(self, block, features, runs) for block in sequence_blocks(features.offsets, size)]
 
     @cached_property
-    def _bundles(self) -> Bundles:
-        return Bundles.of(self.features, self.layout)
-
-    @cached_property
-    def _batch_groups(self) -> list[list["Minibatch"]]:
-        """The batches, in groups for threads. Each has its own gradient, so it must be large enough to pay for it.
+    def _bundled(self) -> tuple[Bundles, list[list["Minibatch"]]]:
+        """The bundles, and their batches in groups for threads. A group must be large enough to pay for its gradient.
 
         On CoNLL-2000, clearing and adding the gradients of eight groups took a sixth of the time. This rule gives four.
         """
-        n_tokens = self.features.n_tokens
+        bundles, features = Bundles.of(self.features, self.layout)
+        n_tokens = features.n_tokens
         n_tags = self.layout.n_tags
         work = 10 * len(self.features.attributes) + n_tokens * n_tags * (n_tags + 20) // 2
-        count = 1 << min(6, max(1, work // (60 * int(self._bundles.runs[-1])))).bit_length()
+        count = 1 << min(6, max(1, work // (60 * int(bundles.runs[-1])))).bit_length()
         in_group = max(1, math.ceil(n_tokens * n_tags / (count * _BATCH_CELLS)))
-        batches = self.batches(max(_FEWEST_BATCH_TOKENS, math.ceil(n_tokens / (count * in_group))), self._bundles)
-        return [batches[part] for part in blocks(len(batches), math.ceil(len(batches) / count))]
+        size = max(_FEWEST_BATCH_TOKENS, math.ceil(n_tokens / (count * in_group)))
+        batches = self._batches(size, features, bundles.runs)
+        return bundles, [batches[part] for part in blocks(len(batches), math.ceil(len(batches) / count))]
 
     def loss(self, weights: Floats) -> tuple[float, Floats]:
         """Return the loss, without penalties, and its gradient."""
         chain = self.potentials(weights)
-        bundles = self._bundles
+        bundles, groups = self._bundled
         extended = bundles.extended(weights)
 
         def add_up(batches: list[Minibatch]) -> tuple[float, Floats]:
@@ -75,8 +74,8 @@ class Objective:
         loss = 0.0
         total = None
         # In waves, so that there are only as many gradients at a time as threads. They are added in a fixed order.
-        for first in range(0, len(self._batch_groups), thread_count()):
-            for part, gradient in map_ordered(add_up, self._batch_groups[first : first + thread_count()]):
+        for first in range(0, len(groups), thread_count()):
+            for part, gradient in map_ordered(add_up, groups[first : first + thread_count()]):
                 loss = loss + part
                 total = gradient if total is None else np.add(total, gradient, out=total)
         assert total is not None
@@ -124,6 +123,8 @@ class Minibatch:
         indices = precompute_indices(edges, attributes, values, self._runs, layout.tags, layout.n_tags)
         if len(indices[3]) <= _MOST_SINGLES * (edges[-1] - edges[0]):
             self._cached_indices = indices
+            # Bundled features are a copy, which is freed when the last batch lets go of it.
+            del self._features
         return indices
 
     def add_gradient(self, objective: Objective, weights: Floats, chain: Potentials, gradient: Floats) -> float:
