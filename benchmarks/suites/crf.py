@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ WINDOWS = [
     *((1, first, width) for width in (1, 2, 3) for first in range(-2, 4 - width)),
 ]
 TEMPLATES = ["|".join(f"column{j}[{first + i}]" for i in range(width)) for j, first, width in WINDOWS]
+PEERS_LOSS = 12_887.91
+"""Where CRFsuite stops, rounded down. Each run checks ours against the peer's own figure."""
 
 
 def _part(name: str):
@@ -47,10 +50,17 @@ def contests() -> Iterator[Contest]:
     (sentences, tags), (new_sentences, _) = _part("train.txt.gz"), _part("test.txt")
     folder = tempfile.TemporaryDirectory()
 
-    def ours():
-        # The two stop by different rules. This tolerance takes ours just past the loss at which the peer stops.
+    def fit(**stopping):
         options = {"all_possible_states": False, "all_possible_transitions": False, "scheme": None}
-        return od.CRF(TEMPLATES, l2=1, tol=3e-6, **options).fit(sentences, tags)
+        return od.CRF(TEMPLATES, l2=1, **options, **stopping).fit(sentences, tags)
+
+    # The two stop by different rules, so ours is timed up to its first iteration that is as low as the peer's last.
+    @cache
+    def n_iterations():
+        return 1 + int(np.count_nonzero(fit(tol=1e-6).history_ > PEERS_LOSS))
+
+    def ours():
+        return fit(tol=0, max_iter=n_iterations())
 
     def theirs():
         trainer = pycrfsuite.Trainer("lbfgs", {"c1": 0, "c2": 1}, verbose=False)
