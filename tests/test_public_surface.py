@@ -1,8 +1,8 @@
 """The names, arguments and flags that programs may rely on.
 
-`fixtures/released_surface.txt` is what was released, and is never rewritten. Each of its lines must still hold, though
-it may gain optional arguments or fields. `public_surface.txt` is the whole of today's surface, so that no name becomes
-public by accident. After a deliberate addition, write it again with `python tests/test_public_surface.py`.
+Each `fixtures/released_surface*.txt` is what one release offered, and is never rewritten. Each line must still hold,
+though it may gain optional arguments or fields. `public_surface.txt` is the whole of today's surface, so that no name
+becomes public by accident. After a deliberate addition, write it again with `python tests/test_public_surface.py`.
 """
 
 import ast
@@ -19,7 +19,7 @@ import oddsmith
 from oddsmith._cli.app import app
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
-RELEASED = Path(__file__).parent / "fixtures" / "released_surface.txt"
+RELEASED = sorted(Path(__file__).with_name("fixtures").glob("released_surface*.txt"))
 MODULES = (oddsmith, oddsmith.conjugate, oddsmith.families, oddsmith.information)
 
 
@@ -108,8 +108,9 @@ def broken(released, current):
     return [line for line in released if not holds(*_parsed(line))]
 
 
-def test_every_released_line_still_holds():
-    assert broken(RELEASED.read_text(encoding="utf-8").splitlines(), surface()) == []
+@pytest.mark.parametrize("release", RELEASED, ids=lambda path: path.stem)
+def test_every_released_line_still_holds(release):
+    assert broken(release.read_text(encoding="utf-8").splitlines(), surface()) == []
 
 
 @pytest.mark.parametrize(
