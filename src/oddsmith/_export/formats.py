@@ -54,5 +54,5 @@ def format_for(model: Any, format: str) -> ModuleType:
     name = choice("format", format, FORMATS)
     if not isinstance(model_and_rule(model)[0], Classifier):
         raise DataError(f"only a classifier can be exported, not {one_of_kind(model)}")
-    with needing(f"exporting to {name}", 'pip install "oddsmith[export]"'):
+    with needing(f"exporting to {name}", "pip install onnx sqlglot"):
         return import_module(f"oddsmith._export.{name}")
