@@ -101,7 +101,7 @@ def _row(*cells: str) -> None:
 def report(suite: str, index: int, contest: Contest | Bound, memory: bool) -> bool:
     """Print a table row with the best time of each side, and return whether the target is met."""
     if isinstance(contest, Bound):
-        figure = contest.measure()
+        figure = float(contest.measure())
         verdict = f"at most {contest.most:,g}{contest.unit}" + " MISSED" * (figure > contest.most)
         _row(contest.work, "", f"{float(f'{figure:.3g}'):,g}{contest.unit}", "", "", verdict, "", "")
         return figure <= contest.most
