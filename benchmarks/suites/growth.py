@@ -85,6 +85,8 @@ CLASSIFY = [
     "export m.odds --to onnx -o out.onnx",
     "audit old.csv --target y --folds 3 -o out.csv",
     "compare old.csv --target y --model textbook --model naive-bayes --folds 2",
+    "train old.csv --target y --model logistic --folds 0",
+    "train old.csv --target y --model best --folds 0",
 ]
 INFORMATION = ["information old.csv --target y --json"]
 # The iterations are capped, since how many a fit needs depends on the data more than on its size.
