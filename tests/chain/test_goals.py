@@ -155,10 +155,10 @@ def test_questions_that_have_no_answer(run, flags, message):
 def test_a_report_on_sequences_that_stop_short_says_what_its_chance_assumes(run):
     Path("visits.txt").write_text("home cart pay\nhome cart\nhome\nhome cart\n")
     asked = "chain", "visits.txt", "--to", "pay", "--removal"
-    assert run(*asked, "--json").json["reach"]["stopped_short"] == 0.75
+    assert run(*asked, "--json").json["reach"]["stopped"] == 0.75
     text = " ".join(run(*asked).out.split())
-    assert "75% of the sequences stop short" in text
+    assert "75% of the sequences stop where they could still reach" in text
     assert "From the start" not in text
     ended = run(*asked, "--end", "--json").json["reach"]
-    assert "stopped_short" not in ended
+    assert "stopped" not in ended
     assert ended["from_start"]["probability"] == pytest.approx(0.25)

@@ -17,8 +17,8 @@ _FEW_STOPS = 0.05
 """A smaller share of sequences may simply be unfinished."""
 
 
-def stopped_short(state: ChainState, goal: GoalState) -> float:
-    """Return the share of the sequences that stop on the way to the goal, or 0 if they are too few to matter.
+def stopped_share(state: ChainState, goal: GoalState) -> float:
+    """Return the share of the sequences that stop where they could reach the goal, or 0 if too few do to matter.
 
     Without an end, a sequence that gave up is taken to go on, and so to get there in the end.
     """
@@ -35,7 +35,7 @@ def stopped_short(state: ChainState, goal: GoalState) -> float:
 
 
 def warn_of_stops(state: ChainState, goal: GoalState) -> None:
-    if share := stopped_short(state, goal):
+    if share := stopped_share(state, goal):
         warn(
             f"{whole_percent(share)} of the sequences stop where they could still reach "
             f"{quote(state.labels[goal.state])}, and the chain takes them to go on for ever. If they have "

@@ -23,10 +23,10 @@ def goal_sentences(found: Report) -> list[str]:
     if "elapsed" in start:
         taken += f" and {in_time(found, start['elapsed'])}"
     chance = f"the probability of ever reaching {goal}"
-    if share := found["reach"].get("stopped_short"):
+    if share := found["reach"].get("stopped"):
         sentences = [
-            f"{whole_percent(share)} of the sequences stop short of {goal}, which this chain cannot allow for: give "
-            f"--end (end=True) if they have finished. Only if none ever stopped would {chance} be "
+            f"{whole_percent(share)} of the sequences stop where they could still reach {goal}. This chain cannot "
+            f"allow for that: give --end (end=True) if they have finished. Only if none ever stopped would {chance} be "
             f"{rate(start['probability'])}, and those that got there would then take {taken} on average."
         ]
     else:
@@ -42,7 +42,7 @@ def goal_sentences(found: Report) -> list[str]:
 
 def goal_proviso(found: Report) -> str:
     """Return what to add to a heading whose numbers take sequences that stopped to go on."""
-    return ", if no sequence ever stopped" if "stopped_short" in found["reach"] else ""
+    return ", if no sequence ever stopped" if "stopped" in found["reach"] else ""
 
 
 def _channels(found: Report) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from oddsmith._data.sequences.splitting import spell_character
 from oddsmith._data.sequences.windows import ARROW, START
 from oddsmith._models.chain.analysis import absorbed
 from oddsmith._models.chain.embedding import normalised
-from oddsmith._models.chain.goals import credit_by_channel, effects_by_channel, stopped_short
+from oddsmith._models.chain.goals import credit_by_channel, effects_by_channel, stopped_share
 from oddsmith._models.chain.model import MarkovChain
 from oddsmith._models.chain.posterior import beta_interval
 from oddsmith._present.presenter import LEVEL
@@ -146,8 +146,8 @@ def _add_goal(found: Report, model: MarkovChain, questions: ChainQuestions) -> N
     times = goal.times(probabilities)
     start = {"probability": probability, "time": goal.time_from_start(probabilities, times)}
     reach = {"probabilities": probabilities, "times": times, "from_start": start}
-    if share := stopped_short(state, goal):
-        reach["stopped_short"] = share
+    if share := stopped_share(state, goal):
+        reach["stopped"] = share
     if state.durations is not None and state.rates is None:
         reach["elapsed"] = elapsed = goal.times(probabilities, state.durations)
         start["elapsed"] = goal.time_from_start(probabilities, elapsed)
