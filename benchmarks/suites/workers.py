@@ -44,7 +44,7 @@ def serial_percent(command, file, cluster):
     done.set()
     watcher.join()
     assert output.exists()
-    return 100 * float(np.average(is_idle, weights=np.diff(times)))
+    return 100 * np.average(is_idle, weights=np.diff(times))
 
 
 def _checked(command, file, cluster):

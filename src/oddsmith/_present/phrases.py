@@ -53,4 +53,4 @@ def largest(sizes: ArrayLike, most: int) -> list[int]:
 
 def commonest(weights: Floats, most: int) -> Indices:
     """Return the positions of the largest weights, in their own order."""
-    return np.sort(np.argsort(-weights, kind="stable")[:most])
+    return np.array(sorted(largest(weights, most)), np.int64)

@@ -99,7 +99,7 @@ def read_sequence_lines(
     if is_json:
         rows = [_json_list(line, origin.place(i)) for i, line in enumerate(lines)]
     elif len(split) == 1 and split != " " and b'"' in data:
-        rows = [_quoted_list(line, split, origin.place(i)) for i, line in enumerate(lines)]
+        rows = [_quoted_list(line, split, origin, i) for i, line in enumerate(lines)]
     else:
         spelling = options.spelling() if split else options.spelling(frozenset({""}))
         return from_cells(Cells(STEP, pa.array(lines, pa.large_string()), origin, spelling), split, ids)
@@ -109,10 +109,11 @@ def read_sequence_lines(
     return Sequences(one_column(Cells(STEP, values, origin.take(owners), options.spelling())), offsets, False, ids)
 
 
-def _quoted_list(line: bytes, split: str, place: str) -> list[str | None]:
+def _quoted_list(line: bytes, split: str, origin: Origin, row: int) -> list[str | None]:
     try:
         cells = next(csv.reader([line.decode()], delimiter=split))
     except csv.Error as error:
+        place = origin.place(row)
         raise DataError(f"{place} cannot be split into states ({error}); check that each quote is closed") from error
     while cells and not cells[-1].strip():
         cells.pop()

@@ -165,11 +165,12 @@ def with_predictions(corpus: Corpus, tags: Sequence[str], raw: bool) -> list[str
     added = dict(zip(corpus.rows.tolist(), tags, strict=True))
     if corpus.header is not None:
         added[corpus.header] = "prediction"
+    endings = {tag: delimiter + _as_line([tag], delimiter) for tag in set(added.values())}
     for row, tag in added.items():
         cells = [*_cells(lines[row], delimiter), tag]
         escaped = cells if raw else list(map(escaped_formula, cells))
         if escaped == cells:
-            lines[row] += delimiter + _as_line([tag], delimiter)
+            lines[row] += endings[tag]
         else:
             lines[row] = _as_line(escaped, delimiter)
     return lines

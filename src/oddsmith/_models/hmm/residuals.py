@@ -40,12 +40,12 @@ def warn_of_autocorrelation(state: HMMState, training: Sequences) -> None:
     follows = np.diff(first.owners) == 0
     found = {name: _autocorrelation(own, follows) for name, own in residuals.items()}
     strong = sorted((name for name in names if abs(found[name]) >= _STRONG), key=lambda name: -abs(found[name]))
-    if clock := next((name for name in strong if _is_clock(values[name], follows)), None):
+    if time := next((name for name in strong if _is_evenly_spaced(values[name], follows)), None):
         warn(
-            f"{quote(clock)} moves by the same amount at every step, so it looks like the time, and the states are "
-            f"slices of it. Give it as --time {quote(clock)}, or leave it out",
+            f"{quote(time)} moves by the same amount at every step, so it looks like the time, and the states are "
+            f"slices of it. Give it as --time {quote(time)}, or leave it out",
             kind="fit",
-            column=clock,
+            column=time,
         )
     elif strong:
         warn(
@@ -75,7 +75,7 @@ def _standardised_residuals(state: HMMState, sequences: Sequences, values: dict[
     }
 
 
-def _is_clock(values: Floats, follows: Flags) -> bool:
+def _is_evenly_spaced(values: Floats, follows: Flags) -> bool:
     """Whether a column's steps are all alike, allowing for rounding as in decimal years."""
     steps = np.diff(values)[follows]
     return bool(steps[0] and np.allclose(steps, steps[0], rtol=0.02, atol=0))
